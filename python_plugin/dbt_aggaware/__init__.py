@@ -1,0 +1,3 @@
+"""Aggregate awareness for dbt."""
+
+plugins: list[type] = []

@@ -1,0 +1,1 @@
+"""The routing catalog: manifest and build records in, tables and rollups out."""

@@ -1,0 +1,103 @@
+"""What the rewriter knows of a warehouse. Plain data, with every name as the warehouse stores it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+DialectName = Literal["duckdb", "postgres", "snowflake", "bigquery", "databricks"]
+
+
+class Relation(NamedTuple):
+    database: str
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join(part for part in self if part)
+
+
+@dataclass(frozen=True)
+class Session:
+    """The settings that decide what a query's text means."""
+
+    database: str = ""
+    schemas: tuple[str, ...] = ()
+    """Where a table name with no schema is looked up, in order."""
+    time_zone: str | None = None
+    week_start: str | None = None
+    """Snowflake's WEEK_START and WEEK_OF_YEAR_POLICY, as one value to compare."""
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    """Each row with no NULL in `columns` has a match in `target`."""
+
+    columns: tuple[str, ...]
+    target: Relation
+    target_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table or view. Its keys are proved ones, never merely declared ones."""
+
+    relation: Relation
+    columns: Mapping[str, str]
+    """Every column, in order, with its full type, such as DECIMAL(10,2)."""
+    rows: int | None = None
+    model: str | None = None
+    """Its name in dbt: `orders`, or `shop.orders` for a source."""
+    view_sql: str | None = None
+    """For a view, the SELECT that the warehouse now runs for it."""
+    collated: tuple[str, ...] = ()
+    """Text columns that do not compare byte for byte."""
+    not_null: tuple[str, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()
+    """Column sets on which no two rows are equal. Rows that hold a NULL there may repeat."""
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    pruned_by: tuple[str, ...] = ()
+    """Columns on which a filter skips most of a scan: partitions, clustering, order, indexes."""
+    spans: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """The earliest and latest value of time columns, in ISO form. Used for cost alone."""
+
+
+@dataclass(frozen=True)
+class Settled:
+    """Rows of `relation` with `column` earlier than `before` no longer change."""
+
+    relation: Relation
+    column: str
+    before: str
+    """An ISO timestamp with no offset: in UTC if the column is zone-aware. Any instant will do."""
+
+
+@dataclass(frozen=True)
+class Rollup:
+    """A table that holds the result of `definition`. Its `relation` is among the tables."""
+
+    name: str
+    relation: Relation
+    definition: str
+    """A SELECT over fully named relations, with outputs named as the table's columns are."""
+    built_at: str = ""
+    types: Mapping[str, str] = field(default_factory=dict)
+    """The type that `definition` gives an output, where the table stores it as another."""
+    session: Session = Session()
+    """The session that built it."""
+    settled: Settled | None = None
+    settled_only: bool = False
+    """The base has changed since the build, so only the settled rows hold."""
+    unusable: str | None = None
+    """Why it must not be read, as a phrase: "its last build failed"."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    dialect: DialectName
+    session: Session
+    """The profile's session, which queries are taken to run in."""
+    tables: Mapping[Relation, Table]
+    rollups: tuple[Rollup, ...]
+    written_at: str = ""

@@ -1,0 +1,1 @@
+"""SQL text to blocks in normal form, and back. Knows nothing of dbt, files or connections."""
