@@ -1,0 +1,46 @@
+"""A throwaway Postgres server on a socket of its own, for tests and benchmarks."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def programs():
+    """The folder that holds `initdb`, or None where Postgres is not installed."""
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
+    )
+    return Path(found).parent if found else None
+
+
+@contextmanager
+def postgres_server(**settings):
+    """Yields the keyword arguments of `psycopg2.connect`, for a superuser who needs no password."""
+    user = "postgres" if os.geteuid() == 0 else None  # Postgres refuses to run as root.
+    settings = {"listen_addresses": "''", "fsync": "off", "timezone": "UTC", **settings}
+    with tempfile.TemporaryDirectory(prefix="aggaware-") as folder:
+
+        def run(program, *arguments):
+            command = [programs() / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        if user:
+            shutil.chown(folder, user)
+        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
+        run(
+            "initdb",
+            "--username=postgres",
+            "--auth=trust",
+            "--no-sync",
+            "--no-locale",
+            "-E",
+            "UTF8",
+        )
+        run("pg_ctl", "-l", f"{folder}/log", "-o", f"-k {folder} {options}", "start")
+        try:
+            yield {"host": folder, "port": 5432, "user": "postgres", "dbname": "postgres"}
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
