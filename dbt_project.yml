@@ -1,0 +1,6 @@
+name: aggaware
+version: "0.1.0"
+config-version: 2
+require-dbt-version: [">=1.10.0", "<3.0.0"]
+
+macro-paths: [macros]
