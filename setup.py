@@ -1,4 +1,26 @@
-from setuptools import find_packages, setup
+from pathlib import Path
 
-# One root for all packages: a mapping per package hides editable installs from dbt's plugin scan.
-setup(package_dir={"": "python_plugin"}, packages=find_packages("python_plugin", exclude=["tests*"]))
+from setuptools import find_namespace_packages, setup
+from setuptools.command.build_py import build_py
+
+
+class BuildWithDbtPackage(build_py):
+    """Puts the dbt package in the wheel, so that `aggaware demo` needs no checkout."""
+
+    def run(self) -> None:
+        super().run()
+        if self.editable_mode:
+            return
+        bundle = Path(self.build_lib, "dbt_aggaware", "demo", "dbt_package")
+        self.mkpath(str(bundle))
+        self.copy_file("dbt_project.yml", str(bundle))
+        for folder in ("macros", "models"):
+            self.copy_tree(folder, str(bundle / folder))
+
+
+setup(
+    # One root: a mapping per package hides editable installs from dbt's plugin scan.
+    package_dir={"": "python_plugin"},
+    packages=find_namespace_packages("python_plugin", include=["dbt_aggaware*"]),
+    cmdclass={"build_py": BuildWithDbtPackage},
+)

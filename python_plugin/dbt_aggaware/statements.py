@@ -47,8 +47,9 @@ _TEXT = re.compile(r"\S")
 
 
 def read_text(path: Path) -> str:
+    """Line ends stay as they are, since they may lie inside a string."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise AggawareError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 

@@ -1,0 +1,1 @@
+"""Checks by running: rollups against their bases, and rewritten queries against the originals."""
