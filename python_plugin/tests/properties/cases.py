@@ -1,0 +1,217 @@
+"""A world of data and rollups, a query to ask of it, and what came of asking."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from random import Random
+from typing import NamedTuple
+
+import duckdb
+import psycopg2
+
+from answers import answer, difference
+from dbt_aggaware.catalog.model import Settled
+from dbt_aggaware.rewrite.result import Conditions, Rewrite
+from properties import data
+from properties.blocks import AWKWARD_NAMES, Block, unmarked
+from properties.expressions import Expressions
+from properties.generate import Generator
+from properties.shapes import ORDERED, SHAPES, plain
+from sandbox import Sandbox
+
+SQL_ERRORS = (duckdb.Error, psycopg2.Error)
+ZONES = ["UTC", "UTC", "UTC", "Asia/Kolkata", "America/New_York"]
+PLACEHOLDERS = {"duckdb": ["?", "${n}", "$p{n}"], "postgres": ["%s", "%(p{n})s"]}
+
+
+class FewGroups:
+    """Statistics under which early aggregation always pays."""
+
+    def groups(self, relation, columns):
+        return 2
+
+
+@dataclass(frozen=True)
+class World:
+    seed: int
+    dialect: str
+    edges: list
+    rows: dict
+    rollups: dict
+    keys_proved: bool
+    places_aggregates: bool
+    build_zone: str
+    query_zone: str
+    settled_before: datetime | None
+    """If set, sales from then on, and those with no time, change after the build."""
+    late_sales: list
+
+    @classmethod
+    def random(cls, seed, dialect):
+        random = Random(seed)
+        edges = data.some_edges(random)
+        generator = Generator(random, dialect, edges)
+        zone = random.choice(ZONES)
+        cutoff = random.choice(edges) + random.choice(data.OFFSETS)
+        return cls(
+            seed,
+            dialect,
+            edges,
+            rows=data.some_rows(random, edges),
+            rollups={f"rollup_{n}": generator.rollup() for n in range(random.randint(3, 8))},
+            keys_proved=generator.chance(0.8),
+            places_aggregates=generator.chance(0.3),
+            build_zone=zone,
+            query_zone=random.choice(ZONES) if generator.chance(0.1) else zone,
+            settled_before=cutoff if generator.chance(0.12) else None,
+            late_sales=[
+                row | {"id": 1000 + row["id"]}
+                for row in data.some_rows(random, edges)["sales"]
+                if row["sold_at"] is None or row["sold_at"] >= cutoff
+            ],
+        )
+
+    def definition(self, name):
+        block = self.rollups[name]
+        style = Expressions(Random(f"{self.seed} {name}"), self.dialect, self.edges)
+        names = style.random.sample(AWKWARD_NAMES + block.names, len(block.names))
+        return unmarked(block.sql(style, names if style.chance(0.3) else None))
+
+    def changes(self):
+        unsettled = f"(sold_at < '{self.settled_before}') is not true"
+        late = data.insert("sales", self.late_sales)
+        return f"delete from sales where id % 2 = 0 and {unsettled}; {late}"
+
+    def keys(self):
+        late = self.late_sales if self.settled_before else []
+        rows = self.rows | {"sales": self.rows["sales"] + late}
+        return data.true_keys(rows) if self.keys_proved else {}
+
+    def build(self, connection):
+        """A sandbox in an emptied schema. A rollup that the warehouse rejects is left out."""
+        run = (connection if self.dialect == "duckdb" else connection.cursor()).execute
+        run("drop schema if exists world cascade; create schema world; set search_path = 'world'")
+        run(f"set timezone = '{self.build_zone}'; {data.setup_sql(self.rows)}")
+        definitions = {}
+        for name in self.rollups:
+            try:
+                run(self.definition(name))
+            except SQL_ERRORS:
+                continue
+            definitions[name] = self.definition(name)
+        statistics = FewGroups() if self.places_aggregates else None
+        box = Sandbox(connection, "", definitions, self.keys(), scale=10**6, statistics=statistics)
+        if self.settled_before:
+            box.execute(self.changes())
+            settled = Settled(box.relation("sales"), "sold_at", self.settled_before.isoformat())
+            for name in definitions:
+                box.amend_rollup(name, settled=settled, settled_only=True)
+        run(f"set timezone = '{self.query_zone}'")
+        return box
+
+    def queries(self, count):
+        random = Random(f"{self.seed} queries")
+        generator = Generator(random, self.dialect, self.edges)
+        query = None
+        for _ in range(count):
+            if query and query.placeholder and not query.nudged and generator.chance(0.5):
+                query = replace(query, nudged=True)
+            else:
+                name = random.choice(list(self.rollups))
+                query = Query(
+                    generator.query(self.rollups[name]),
+                    shape=random.choice(SHAPES),
+                    seed=random.getrandbits(32),
+                    origin=name,
+                    forced=generator.chance(0.6),
+                    placeholder=generator.chance(0.1) and random.choice(PLACEHOLDERS[self.dialect]),
+                )
+            yield query
+
+
+@dataclass(frozen=True)
+class Query:
+    block: Block
+    shape: object
+    seed: int
+    origin: str
+    """The rollup that it was derived from."""
+    forced: bool
+    """Whether it must use that rollup if it can, even where that does not pay."""
+    placeholder: str | bool
+    nudged: bool = False
+    """The same text as the query before, with other values: a trap for a cache."""
+
+    def statement(self, world):
+        style = Expressions(Random(self.seed), world.dialect, world.edges)
+        sql = self.shape(self.block, style) or plain(self.block, style)
+        if not (self.placeholder and "«" in sql):
+            return unmarked(sql), None
+        values = []
+
+        def bind(match):
+            values.append(_value(match[1].replace("%%", "%"), self.nudged))
+            return self.placeholder.format(n=len(values))
+
+        escaped = sql.replace("%", "%%") if world.dialect == "postgres" else sql
+        sql = re.sub("«(.*?)»", bind, escaped)
+        named = "p{n}" in self.placeholder
+        return sql, {f"p{n + 1}": value for n, value in enumerate(values)} if named else values
+
+    def smaller(self):
+        if self.shape is not plain:
+            yield replace(self, shape=plain)
+        if self.placeholder:
+            yield replace(self, placeholder=False)
+        for block in self.block.smaller():
+            yield replace(self, block=block)
+
+
+class Outcome(NamedTuple):
+    kind: str
+    """One of routed, preaggregated, untouched, invalid, or a fault: wrong, fails, crash."""
+    rewrite: Rewrite | None = None
+    detail: str = ""
+
+    @property
+    def is_fault(self):
+        return self.kind in ("wrong", "fails", "crash")
+
+
+def ask(box, world, query):
+    sql, parameters = query.statement(world)
+    built = any(rollup.name == query.origin for rollup in box.catalog.rollups)
+    only = [query.origin] if query.forced and built else None
+    conditions = Conditions(session=replace(box.session, time_zone=world.query_zone))
+    try:
+        rewrite = box.rewriter.rewrite(sql, parameters, only=only, conditions=conditions)
+    except Exception as error:
+        return Outcome("crash", detail=repr(error))
+    if rewrite.sql == sql:
+        return Outcome("untouched", rewrite)
+    try:
+        expected = answer(box.connection, sql, parameters)
+    except SQL_ERRORS as error:
+        return Outcome("invalid", rewrite, str(error))
+    try:
+        actual = answer(box.connection, rewrite.sql, rewrite.parameters)
+    except (*SQL_ERRORS, TypeError, LookupError) as error:
+        return Outcome("fails", rewrite, str(error).splitlines()[0])
+    fault = difference(expected, actual, ordered=sql.startswith(ORDERED))
+    if fault:
+        return Outcome("wrong", rewrite, fault)
+    return Outcome("routed" if rewrite.rollups else "preaggregated", rewrite)
+
+
+def _value(literal, nudged):
+    """The Python value that a literal stands for, or one just beside it."""
+    kind, quote, text = literal.partition("'")
+    if not quote:
+        return (Decimal(literal) if "." in literal else int(literal)) + nudged
+    text = text[:-1].replace("''", "'")
+    if kind == "date ":
+        return date.fromisoformat(text) + timedelta(days=nudged)
+    if kind == "timestamp ":
+        return datetime.fromisoformat(text) + timedelta(minutes=30 * nudged)
+    return text.swapcase() if nudged else text

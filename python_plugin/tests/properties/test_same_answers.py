@@ -1,0 +1,15 @@
+import pytest
+
+from postgres_server import programs
+from properties.run import run
+from requirements import require
+
+
+@pytest.mark.parametrize(("dialect", "cases"), [("duckdb", 4000), ("postgres", 2000)])
+def test_no_rewrite_changes_an_answer(dialect, cases):
+    require(dialect == "duckdb" or programs(), "Postgres is not installed")
+    tally = run(dialect, cases, most_faults=1)
+    assert not tally.faults, "\n\n".join(tally.faults.values())
+    # Left alone or invalid, a query proves nothing.
+    assert tally.share("routed") > 0.4
+    assert tally.outcomes["preaggregated"] > 0
