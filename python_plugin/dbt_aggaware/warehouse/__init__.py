@@ -1,0 +1,1 @@
+"""Everything that talks to a warehouse: connections, descriptions, freshness and statistics."""
