@@ -6,7 +6,7 @@ sqlglot's tokenizer would do, but it holds a whole log in memory and gives up at
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -52,6 +52,14 @@ def read_text(path: Path) -> str:
         return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise AggawareError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def read_statements(paths: Iterable[Path], dialect: str) -> Iterator[tuple[Path, Statement]]:
+    """The statements of files, and of the .sql files anywhere under folders."""
+    for path in paths:
+        for file in sorted(path.rglob("*.[sS][qQ][lL]")) if path.is_dir() else [path]:
+            for statement in split_statements(read_text(file), dialect):
+                yield file, statement
 
 
 def split_statements(text: str, dialect: str) -> Iterator[Statement]:

@@ -12,6 +12,7 @@ from dbt_aggaware.statements import read_text
 
 if TYPE_CHECKING:
     from dbt_aggaware.router import Router
+    from dbt_aggaware.warehouse.profile import Project
 
 
 def add_project_options(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,9 @@ def add_project_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--profiles-dir", metavar="DIR", help="where profiles.yml is (or DBT_PROFILES_DIR)"
     )
-    group.add_argument("-t", "--target", metavar="NAME", help="the profile's target (or DBT_TARGET)")
+    group.add_argument(
+        "-t", "--target", metavar="NAME", help="the profile's target (or DBT_TARGET)"
+    )
 
 
 def add_catalog_option(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +78,12 @@ def read_sql(args: argparse.Namespace) -> str:
 
 def read_file(name: str) -> str:
     return sys.stdin.buffer.read().decode("utf-8-sig") if name == "-" else read_text(Path(name))
+
+
+def open_project(args: argparse.Namespace) -> Project:
+    from dbt_aggaware.warehouse.profile import Project
+
+    return Project(args.project_dir, args.profiles_dir, args.target)
 
 
 def open_router(args: argparse.Namespace) -> Router:

@@ -8,12 +8,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from dbt_aggaware.warehouse.connection import Answer
+from dbt_aggaware.warehouse.connection import Answer, Row
 
 FLOAT_TOLERANCE = 1e-9
 """A sum of doubles depends on the order of its terms, by far less than this."""
-
-Row = tuple[Any, ...]
 
 
 def difference(
@@ -94,15 +92,16 @@ def _exact_part(value: Any, loose: tuple[type, ...]) -> Hashable:
 
 
 def _rank(wanted: list[Row], got: list[Row], loose: tuple[type, ...]) -> None:
-    """Sort both by their numbers. Places that hold the same numbers on both sides lead, since
-    they are keys, and noise in the last digits of the others must not decide the order."""
-    places = [list(zip(*(_numbers(row, loose) for row in rows), strict=True)) for rows in (wanted, got)]
-    noisy = [Counter(a) != Counter(b) for a, b in zip(*places, strict=False)]
+    """Sort both by their numbers, so that neither an estimate's error nor a float's last digits
+    decide the order: places that hold the same numbers on both sides lead, and are rounded."""
+    places = [zip(*(_numbers(row, loose) for row in rows), strict=True) for rows in (wanted, got)]
+    varies = [Counter(a) != Counter(b) for a, b in zip(*places, strict=False)]
+    order = sorted(range(len(varies)), key=varies.__getitem__)
 
-    def key(row: Row) -> list[Any]:
-        numbers = list(zip(noisy, _numbers(row, loose), strict=False))
-        keys = [number for is_noisy, number in numbers if not is_noisy]
-        return keys + [float(f"{number:.7g}") for is_noisy, number in numbers if is_noisy] + numbers
+    def key(row: Row) -> tuple[list[Any], list[Any]]:
+        numbers = list(_numbers(row, loose))
+        rounded = [float(f"{n:.7g}") if isinstance(n, float) else n for n in numbers]
+        return [rounded[place] for place in order], numbers
 
     wanted.sort(key=key)
     got.sort(key=key)

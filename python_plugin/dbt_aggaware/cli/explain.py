@@ -1,0 +1,48 @@
+"""Say whether a query routes and, for each rollup that nearly serves it, what is lacking
+and what to add. The query is not run.
+
+Examples:
+  aggaware explain "select tailnum, avg(arr_delay) from flights group by 1"
+  aggaware explain -f report.sql --only daily_flights
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+
+from dbt_aggaware.cli import options
+from dbt_aggaware.cli.output import print_json
+from dbt_aggaware.cli.summary import caveats, verdict
+from dbt_aggaware.rewrite.result import Rewrite
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_sql_options(parser)
+    parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    options.add_catalog_option(parser)
+    options.add_project_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    sql = options.read_sql(args)
+    rewrite = options.open_router(args).explain(sql, approximate=args.approximate, only=args.only)
+    if args.json:
+        print_json(rewrite.as_json())
+        return 0
+    print(explanation(rewrite))
+    if rewrite.sql != sql:
+        print(f"\n{rewrite.sql}")
+    return 0
+
+
+def explanation(rewrite: Rewrite) -> str:
+    # A reason that repeats a near miss is shown once, beside its advice.
+    missed = {miss.reason for miss in rewrite.near_misses}
+    others = [reason for reason in rewrite.reasons if not any(m in reason for m in missed)]
+    lines = [verdict(rewrite), *caveats(replace(rewrite, reasons=others))]
+    for miss in rewrite.near_misses:
+        lines += ["", miss.rollup, f"  why not: {miss.reason}"]
+        if miss.advice:
+            lines.append(f"  to mend: {miss.advice}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""A small dbt project over real flights, for `aggaware demo`."""

@@ -1,0 +1,9 @@
+name: flights
+profile: flights
+
+flags:
+  send_anonymous_usage_stats: false
+
+models:
+  flights:
+    +materialized: table

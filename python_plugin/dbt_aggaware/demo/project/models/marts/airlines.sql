@@ -1,0 +1,2 @@
+select carrier, name
+from {{ source('nycflights13', 'airlines') }}
