@@ -1,0 +1,104 @@
+{#- Timeframes that cut time into buckets, and the SQL unit of each. -#}
+{% macro _bucket_units() %}
+    {{ return({
+        'second': 'second', 'minute': 'minute', 'hour': 'hour', 'date': 'day', 'day': 'day',
+        'week': 'week', 'month': 'month', 'quarter': 'quarter', 'year': 'year',
+    }) }}
+{% endmacro %}
+
+
+{% macro _calendar_names() %}
+    {{ return({
+        'day_of_week': ['Monday', 'Tuesday', 'Wednesday', 'Thursday', 'Friday', 'Saturday', 'Sunday'],
+        'month_of_year': [
+            'January', 'February', 'March', 'April', 'May', 'June', 'July', 'August', 'September',
+            'October', 'November', 'December',
+        ],
+    }) }}
+{% endmacro %}
+
+
+{% macro _calendar_parts() %}
+    {{ return([
+        'hour_of_day', 'day_of_week', 'day_of_month', 'day_of_quarter', 'day_of_year', 'month_of_year', 'quarter_of_year',
+    ]) }}
+{% endmacro %}
+
+
+{% macro _at_timeframe(scope, where, field, timeframe) %}
+    {% set units = aggaware._bucket_units() %}
+    {% set numbered = {'day_of_week_num': 'day_of_week', 'month_num': 'month_of_year'} %}
+    {% set named = {'day_of_week_name': 'day_of_week', 'month_name': 'month_of_year'} %}
+    {% set timeframes = ['raw'] + units | list + numbered | list + named | list + aggaware._calendar_parts() %}
+
+    {% if timeframe not in timeframes %}
+        {% do aggaware._unknown(scope, where, 'timeframe', timeframe, timeframes) %}
+        {{ return(field) }}
+    {% elif timeframe == 'raw' or not aggaware._check_is_time(scope, where, field, '[' ~ timeframe ~ ']') %}
+        {{ return(field) }}
+    {% elif field.measure %}
+        {% do aggaware._mistake(scope, where, field.name ~ ' is a measure, and only a dimension has timeframes.') %}
+        {{ return(field) }}
+    {% endif %}
+
+    {% set framed = dict(field, timeframe=timeframe, column=none if field.timeframe else field.column) %}
+    {% if timeframe in units %}
+        {{ return(dict(framed, sql=aggaware._time_bucket(units[timeframe], field.sql, field.data_type))) }}
+    {% elif timeframe not in named %}
+        {{ return(dict(framed, sql=aggaware._calendar_part(numbered.get(timeframe, timeframe), field), data_type='integer')) }}
+    {% endif %}
+    {% set sql %}case {{ aggaware._calendar_part(named[timeframe], field) }}
+        {%- for name in aggaware._calendar_names()[named[timeframe]] %} when {{ loop.index }} then '{{ name }}'{% endfor %} end
+    {%- endset %}
+    {{ return(dict(framed, sql=sql, data_type='text')) }}
+{% endmacro %}
+
+
+{% macro _check_is_time(scope, where, field, use) %}
+    {% if aggaware._value_kind(field.data_type) in ('text', 'other') %}
+        {% do aggaware._mistake(scope, where, use ~ ' needs a date or a timestamp, but ' ~ field.name ~ ' is ' ~ field.data_type ~ '.') %}
+        {{ return(false) }}
+    {% endif %}
+    {{ return(true) }}
+{% endmacro %}
+
+
+{% macro _time_bucket(unit, sql, data_type) %}
+    {% if unit in ('second', 'minute', 'hour', 'day') and aggaware._value_kind(data_type) == 'date' %}
+        {{ return(sql) }}
+    {% endif %}
+    {{ return(adapter.dispatch('truncate_time', 'aggaware')(unit, sql, data_type)) }}
+{% endmacro %}
+
+
+{% macro default__truncate_time(unit, sql, data_type) %}
+    {{ return("date_trunc('" ~ unit ~ "', " ~ sql ~ ')') }}
+{% endmacro %}
+
+
+{#- BigQuery has a function for each type. Where the type is unknown, these overloads keep it. -#}
+{% macro bigquery__truncate_time(unit, sql, data_type) %}
+    {% set type_name = data_type or ('timestamp' if unit in ('second', 'minute', 'hour') else 'date') %}
+    {{ return(type_name | lower ~ '_trunc(' ~ sql ~ ', ' ~ unit ~ ')') }}
+{% endmacro %}
+
+
+{#- A number from 1, but hours from 0. Monday is day 1 of the week on every warehouse. -#}
+{% macro _calendar_part(part, field) %}
+    {% if part == 'day_of_quarter' %}
+        {% set start = aggaware._time_bucket('quarter', field.sql, field.data_type) %}
+        {{ return('(extract(' ~ aggaware._extract_unit('day_of_year') ~ ' from ' ~ field.sql ~ ') - extract('
+            ~ aggaware._extract_unit('day_of_year') ~ ' from ' ~ start ~ ') + 1)') }}
+    {% elif part == 'day_of_week' and adapter.type() == 'bigquery' %}
+        {{ return('(mod(extract(dayofweek from ' ~ field.sql ~ ') + 5, 7) + 1)') }}
+    {% endif %}
+    {{ return('extract(' ~ aggaware._extract_unit(part) ~ ' from ' ~ field.sql ~ ')') }}
+{% endmacro %}
+
+
+{% macro _extract_unit(part) %}
+    {{ return({
+        'day_of_week': {'snowflake': 'dayofweekiso', 'databricks': 'dayofweek_iso'}.get(adapter.type(), 'isodow'),
+        'day_of_year': 'dayofyear' if adapter.type() in ('snowflake', 'bigquery') else 'doy',
+    }.get(part, part.split('_')[0])) }}
+{% endmacro %}

@@ -1,0 +1,100 @@
+"""A small dbt project that has this checkout installed as a package."""
+
+import os
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+from unittest import mock
+
+import duckdb
+import yaml
+
+CHECKOUT = Path(__file__).parents[2]
+PACKAGE_FILES = ("dbt_project.yml", "macros")
+
+
+class DbtProject:
+    """Builds into the schema `main`: on Postgres given `psycopg2.connect`'s arguments, else DuckDB."""
+
+    def __init__(self, directory, postgres=None, **settings):
+        self.directory = Path(directory)
+        self.postgres = postgres
+        self.dialect = "postgres" if postgres else "duckdb"
+        self.database_file = self.directory / "warehouse.duckdb"
+        output = {**postgres, "password": ""} if postgres else {"path": str(self.database_file)}
+        output.update(type=self.dialect, schema="main", threads=1)
+        self.write(
+            {
+                "profiles.yml": {"sample": {"target": "dev", "outputs": {"dev": output}}},
+                "dbt_project.yml": {
+                    "name": "sample",
+                    "profile": "sample",
+                    "flags": {"send_anonymous_usage_stats": False, "use_colors": False},
+                    "models": {"+materialized": "table"},
+                    **settings,
+                },
+            }
+        )
+        package = self.directory / "dbt_packages" / "aggaware"
+        package.mkdir(parents=True)
+        for name in PACKAGE_FILES:
+            (package / name).symlink_to(CHECKOUT / name)
+        if postgres:
+            self.sql("create schema if not exists main")
+
+    def write(self, files):
+        """Text is written as it is, anything else as YAML, and None deletes the file."""
+        for name, content in files.items():
+            path = self.directory / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if content is None:
+                path.unlink()
+            else:
+                text = content if isinstance(content, str) else yaml.dump(content, sort_keys=False)
+                path.write_text(text, encoding="utf-8")
+
+    def dbt(self, *arguments, fails=False):
+        """Runs dbt in this process, checks how it ended, and returns what it logged."""
+        from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+        from dbt.cli.main import dbtRunner
+
+        lines = []
+
+        def listen(event):
+            if event.info.level != "debug":
+                lines.append(event.info.msg)
+
+        with mock.patch.dict(os.environ, DO_NOT_TRACK="1"):
+            result = dbtRunner(callbacks=[listen]).invoke([*arguments, *self._locations()])
+        DuckDBConnectionManager.close_all_connections()
+        output = "\n".join([*lines, str(result.exception or "")])
+        assert result.success != fails, output
+        return output
+
+    def command(self, *arguments):
+        """The command line that runs dbt in a process of its own."""
+        return [str(Path(sys.executable).with_name("dbt")), *arguments, *self._locations()]
+
+    @contextmanager
+    def connect(self, **arguments):
+        """A DB-API connection that commits each statement."""
+        if self.postgres:
+            import psycopg2
+
+            options = {**self.postgres, "options": "-c search_path=main,public", **arguments}
+            connection = psycopg2.connect(**options)
+            connection.autocommit = True
+        else:
+            connection = duckdb.connect(self.database_file, **arguments)
+        with closing(connection):
+            yield connection
+
+    def sql(self, statements, **arguments):
+        """The rows of the last statement."""
+        with self.connect(**arguments) as connection:
+            cursor = connection.cursor()
+            cursor.execute(statements)
+            return cursor.fetchall() if cursor.description else []
+
+    def _locations(self):
+        return ["--project-dir", str(self.directory), "--profiles-dir", str(self.directory)]
