@@ -29,7 +29,9 @@
   {%- if kind == 'quantile_sketch' and family not in ('integer', 'decimal', 'float', 'unknown') -%}
     {%- do aggaware._sketch_error(subject, 'a quantile_sketch needs numbers, not ' ~ data_type ~ '.') -%}
   {%- endif -%}
-  {{- return(adapter.dispatch(kind, 'aggaware')(expression, precision, family) | trim) -}}
+  {#- dbt reads `adapter.dispatch(...)` at parse time, and fails there on a name that is no literal. -#}
+  {%- set dispatch = adapter.dispatch -%}
+  {{- return(dispatch(kind, 'aggaware')(expression, precision, family) | trim) -}}
 {% endmacro %}
 
 
