@@ -3,25 +3,17 @@
 from dataclasses import replace
 
 import duckdb
-from answers import answer, difference, execute
-from dbt_aggaware.catalog.model import Catalog, ForeignKey, Relation, Rollup, Session, Table
 from dbt_aggaware.rewrite.rewriter import Rewriter
 
-COLUMNS = {
-    "duckdb": """
-        select database_name, schema_name, table_name, column_name, data_type, sql
-        from duckdb_columns() c left join (select view_oid, sql from duckdb_views())
-          on view_oid = table_oid
-        where not internal order by table_oid, column_index""",
-    "postgres": """
-        select current_database(), nspname, relname, attname, format_type(atttypid, atttypmod),
-               case when relkind = 'v' then pg_get_viewdef(c.oid) end
-        from pg_attribute join pg_class c on c.oid = attrelid
-          join pg_namespace n on n.oid = relnamespace
-        where relkind in ('r', 'v') and attnum > 0 and not attisdropped
-          and nspname = any(current_schemas(false))
-        order by c.oid, attnum""",
-}
+from dbt_aggaware.catalog.model import Catalog, ForeignKey, Relation, Rollup
+from dbt_aggaware.verify.answers import difference
+from dbt_aggaware.warehouse.connection import DbapiConnection, WarehouseError
+from dbt_aggaware.warehouse.describe import describe
+from dbt_aggaware.warehouse.session import read_session
+
+RELATIONS = """
+    select table_catalog, table_schema, table_name from information_schema.tables
+    where table_schema not in ('pg_catalog', 'information_schema')"""
 
 
 class Sandbox:
@@ -41,13 +33,12 @@ class Sandbox:
             self.execute(setup)
         for name, definition in rollups.items():
             self.execute(f"create table {name} as {definition}")
-        database, schema, zone = self.execute(
-            "select current_database(), current_schema(), current_setting('TimeZone')"
-        ).fetchone()
-        self.session = Session(database, (schema,), zone)
+        self.warehouse = DbapiConnection(connection, dialect)
+        self.session = read_session(self.warehouse)
+        relations = [Relation(*row) for row in self.warehouse.rows(RELATIONS)]
         tables = {
-            table.relation: self._counted(table, 1 if table.model in rollups else scale)
-            for table in self._tables(dialect)
+            relation: self._sized(table, 1 if relation.name in rollups else scale)
+            for relation, table in describe(self.warehouse, relations).items()
         }
         built = tuple(
             Rollup(name, self.relation(name), definition, session=self.session)
@@ -58,7 +49,11 @@ class Sandbox:
             self._prove(name, **proved)
 
     def execute(self, sql, parameters=None):
-        return execute(self.connection, sql, parameters)
+        # A DuckDB cursor is a session of its own, which would lose this one's settings.
+        on_duckdb = isinstance(self.connection, duckdb.DuckDBPyConnection)
+        cursor = self.connection if on_duckdb else self.connection.cursor()
+        cursor.execute(sql, parameters)
+        return cursor
 
     def relation(self, name):
         schema, _, table = name.rpartition(".")
@@ -77,12 +72,12 @@ class Sandbox:
 
     def check(self, sql, parameters=None, *, ordered=False, **options):
         """Rewrite `sql`, run it both ways, and assert equal names, types and rows."""
-        expected = answer(self.connection, sql, parameters)
+        expected = self.warehouse.run(sql, parameters)
         rewrite = self.rewriter.rewrite(sql, parameters, **options)
         if rewrite.sql != sql:
             try:
-                actual = answer(self.connection, rewrite.sql, rewrite.parameters)
-            except Exception as error:
+                actual = self.warehouse.run(rewrite.sql, rewrite.parameters)
+            except WarehouseError as error:
                 raise AssertionError(f"the rewrite fails: {error}\n{rewrite.sql}") from error
             fault = difference(expected, actual, ordered=ordered)
             assert fault is None, f"{fault}\n{rewrite.sql}"
@@ -106,23 +101,14 @@ class Sandbox:
         self.catalog = catalog
         self.rewriter = Rewriter(catalog, self.statistics)
 
-    def _tables(self, dialect):
-        tables = {}
-        for *parts, column, kind, view_sql in self.execute(COLUMNS[dialect]).fetchall():
-            relation = Relation(*parts)
-            if relation not in tables:
-                if view_sql and dialect == "duckdb":
-                    view_sql = view_sql.split(" AS ", 1)[1]
-                view_sql = view_sql and view_sql.strip().rstrip(";")
-                tables[relation] = Table(relation, {}, model=relation.name, view_sql=view_sql)
-            tables[relation].columns[column] = kind
-        return tables.values()
-
-    def _counted(self, table, scale):
+    def _sized(self, table, scale):
+        """Rows are counted, and nothing is said of layout, so that costs do not vary with data."""
+        table = replace(table, model=table.relation.name, pruned_by=(), spans={})
         if table.view_sql:
             return table
-        name = ".".join(f'"{part}"' for part in table.relation)
-        (rows,) = self.execute(f"select count(*) from {name}").fetchone()
+        ((rows,),) = self.warehouse.rows(
+            f"select count(*) from {self.warehouse.quote(table.relation)}"
+        )
         return replace(table, rows=max(rows, 1) * scale)
 
     def _prove(self, name, unique=(), not_null=(), foreign_keys=None):

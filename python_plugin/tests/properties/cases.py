@@ -7,12 +7,10 @@ from decimal import Decimal
 from random import Random
 from typing import NamedTuple
 
-import duckdb
-import psycopg2
-
-from answers import answer, difference
 from dbt_aggaware.catalog.model import Settled
 from dbt_aggaware.rewrite.result import Conditions, Rewrite
+from dbt_aggaware.verify.answers import difference
+from dbt_aggaware.warehouse.connection import DbapiConnection, WarehouseError
 from properties import data
 from properties.blocks import AWKWARD_NAMES, Block, unmarked
 from properties.expressions import Expressions
@@ -20,7 +18,6 @@ from properties.generate import Generator
 from properties.shapes import ORDERED, SHAPES, plain
 from sandbox import Sandbox
 
-SQL_ERRORS = (duckdb.Error, psycopg2.Error)
 ZONES = ["UTC", "UTC", "UTC", "Asia/Kolkata", "America/New_York"]
 PLACEHOLDERS = {"duckdb": ["?", "${n}", "$p{n}"], "postgres": ["%s", "%(p{n})s"]}
 
@@ -90,14 +87,14 @@ class World:
 
     def build(self, connection):
         """A sandbox in an emptied schema. A rollup that the warehouse rejects is left out."""
-        run = (connection if self.dialect == "duckdb" else connection.cursor()).execute
+        run = DbapiConnection(connection, self.dialect).run
         run("drop schema if exists world cascade; create schema world; set search_path = 'world'")
         run(f"set timezone = '{self.build_zone}'; {data.setup_sql(self.rows)}")
         definitions = {}
         for name in self.rollups:
             try:
                 run(self.definition(name))
-            except SQL_ERRORS:
+            except WarehouseError:
                 continue
             definitions[name] = self.definition(name)
         statistics = FewGroups() if self.places_aggregates else None
@@ -191,12 +188,12 @@ def ask(box, world, query):
     if rewrite.sql == sql:
         return Outcome("untouched", rewrite)
     try:
-        expected = answer(box.connection, sql, parameters)
-    except SQL_ERRORS as error:
+        expected = box.warehouse.run(sql, parameters)
+    except WarehouseError as error:
         return Outcome("invalid", rewrite, str(error))
     try:
-        actual = answer(box.connection, rewrite.sql, rewrite.parameters)
-    except (*SQL_ERRORS, TypeError, LookupError) as error:
+        actual = box.warehouse.run(rewrite.sql, rewrite.parameters)
+    except WarehouseError as error:
         return Outcome("fails", rewrite, str(error).splitlines()[0])
     fault = difference(expected, actual, ordered=sql.startswith(ORDERED))
     if fault:
