@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 from setuptools import find_namespace_packages, setup
@@ -12,10 +13,9 @@ class BuildWithDbtPackage(build_py):
         if self.editable_mode:
             return
         bundle = Path(self.build_lib, "dbt_aggaware", "demo", "dbt_package")
-        self.mkpath(str(bundle))
-        self.copy_file("dbt_project.yml", str(bundle))
-        for folder in ("macros", "models"):
-            self.copy_tree(folder, str(bundle / folder))
+        shutil.rmtree(bundle, ignore_errors=True)  # dbt would load a macro left by an older build.
+        shutil.copytree("macros", bundle / "macros")
+        shutil.copy("dbt_project.yml", bundle)
 
 
 setup(
