@@ -4,3 +4,6 @@ config-version: 2
 require-dbt-version: [">=1.10.0", "<3.0.0"]
 
 macro-paths: [macros]
+
+on-run-start: "{{ aggaware.on_run_start() }}"
+on-run-end: "{{ aggaware.on_run_end(results) }}"

@@ -73,6 +73,34 @@ class Settled:
     """An ISO timestamp with no offset: in UTC if the column is zone-aware. Any instant will do."""
 
 
+class Stamp(NamedTuple):
+    """While the scalar query `probe` gives `version`, `relation` has not changed."""
+
+    relation: Relation
+    probe: str
+    version: str | None
+    scans: bool = False
+    """The probe reads every row, so it is run only when quicker ones have found no change."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What shows that a rollup still holds."""
+
+    own: tuple[Stamp, ...] = ()
+    """Of its own table."""
+    shapes: tuple[Stamp, ...] = ()
+    """Of its inputs' columns, view SQL and row security. No staleness excuses a change."""
+    inputs: tuple[Stamp, ...] = ()
+    """Of its inputs' rows."""
+    anchors: tuple[Stamp, ...] = ()
+    """Of all that must not change for its settled rows to hold."""
+    changed: str | None = None
+    """Why it is not up to date, whatever the stamps of its inputs say."""
+    max_staleness: float | None = None
+    """In seconds."""
+
+
 @dataclass(frozen=True)
 class Rollup:
     """A table that holds the result of `definition`. Its `relation` is among the tables."""
@@ -91,6 +119,9 @@ class Rollup:
     """The base has changed since the build, so only the settled rows hold."""
     unusable: str | None = None
     """Why it must not be read, as a phrase: "its last build failed"."""
+    external: bool = False
+    """Something other than dbt keeps it up to date: it is a source, or a dynamic table."""
+    evidence: Evidence = Evidence()
 
 
 @dataclass(frozen=True)
@@ -101,3 +132,13 @@ class Catalog:
     tables: Mapping[Relation, Table]
     rollups: tuple[Rollup, ...]
     written_at: str = ""
+    target: str = ""
+    """The dbt target that it describes."""
+    records: Stamp | None = None
+    """Of the build records that it was made from."""
+    key_stamps: Mapping[Relation, tuple[Stamp, ...]] = field(default_factory=dict)
+    """Of the data on which tests and checks proved a table's keys."""
+    layouts: Mapping[Relation, str] = field(default_factory=dict)
+    """A digest of each table's columns, view SQL and enforced keys."""
+    files: Mapping[Relation, tuple[str, ...]] = field(default_factory=dict)
+    """On DuckDB, glob patterns for the files that a view reads."""

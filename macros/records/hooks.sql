@@ -1,0 +1,112 @@
+{# The hooks that keep the build records. docs/freshness.md says what they prove. #}
+
+{% macro on_run_start() %}
+  {% if not aggaware._is_recording() or not aggaware._run_state().rollups %}
+    {% do return('') %}
+  {% endif %}
+  {% set state = aggaware._run_state() %}
+  {% set changing = [] %}
+  {% for id in selected_resources if id in state.rollups or id in state.upstream %}
+    {% do changing.append(graph.nodes[id]) if id in graph.nodes %}
+  {% endfor %}
+
+  {% if changing %}
+    {% if 'aggaware' in modules %}
+      {% do modules.aggaware.suspend_catalog(adapter, changing) %}
+    {% endif %}
+    {% do aggaware._load_records() %}
+    {% set kinds = aggaware._relation_kinds(changing | map(attribute='relation_name') | select) %}
+    {% for node in changing if aggaware._starts_afresh(node, kinds.get(node.relation_name)) %}
+      {% do state.afresh.append(node.unique_id) %}
+    {% endfor %}
+    {# Written first, so that a run killed after a full refresh has still said so. #}
+    {% do aggaware._append_records(aggaware._reset_records(changing, 'started')) %}
+    {% do aggaware._settle_early(changing) %}
+  {% endif %}
+  {% do return('') %}
+{% endmacro %}
+
+
+{% macro on_run_end(results) %}
+  {% if not aggaware._is_recording() %}
+    {% do return('') %}
+  {% endif %}
+  {% set state = aggaware._run_state() %}
+  {% set errors = [] %}
+
+  {% if state.rollups %}
+    {% do aggaware._load_records() %}
+    {% do state.update(sole_writer=aggaware._is_sole_writer(results)) %}
+    {% do state.kinds.clear() %}
+    {% do state.versions.clear() if not state.sole_writer %}
+
+    {% set upstream, rollups = [], [] %}
+    {% for result in results %}
+      {% do upstream.append(result) if result.node.unique_id in state.upstream %}
+      {% do rollups.append(result) if result.node.unique_id in state.rollups %}
+    {% endfor %}
+    {% do aggaware._append_records(aggaware._upstream_records(upstream)) %}
+
+    {% set records = aggaware._declared_source_records(errors) %}
+    {% for result in rollups if result.status != 'skipped' %}
+      {% do records.append(aggaware._built_rollup_record(result, errors)) %}
+    {% endfor %}
+    {% do aggaware._append_records(records + aggaware._key_records(results)) %}
+    {% do aggaware._compact_records() %}
+  {% endif %}
+
+  {% if 'aggaware' in modules %}
+    {% set failure = modules.aggaware.write_catalog(adapter, graph, state.versions) %}
+    {% do exceptions.warn('aggaware could not write the routing catalog: ' ~ failure) if failure %}
+  {% endif %}
+  {% do aggaware._raise_record_errors(errors) %}
+  {% do return('') %}
+{% endmacro %}
+
+
+{# `dbt compile` and `dbt docs generate` render hooks and models too, but build nothing. #}
+{% macro _is_recording() %}
+  {% do return(execute and flags.WHICH in ('run', 'build', 'seed', 'snapshot', 'test')) %}
+{% endmacro %}
+
+
+{# What the hooks and the models of one invocation share. #}
+{% macro _run_state() %}
+  {% set state = aggaware._command_memory('records') %}
+  {% if not state %}
+    {% set rollups = {} %}
+    {% for nodes in (graph.nodes, graph.sources) %}
+      {% for id, node in nodes.items() if not id.startswith('test.') %}
+        {% if node['config']['meta'].get('materialized_query') or node['meta'].get('materialized_query') %}
+          {% do rollups.update({id: node}) %}
+        {% endif %}
+      {% endfor %}
+    {% endfor %}
+    {% do state.update({
+      'rollups': rollups,
+      'upstream': aggaware._watched_nodes(rollups.values()),
+      'records': none,
+      'kinds': {},
+      'versions': {},
+      'builds': {},
+      'afresh': [],
+      'resets': {},
+      'early': {},
+    }) %}
+  {% endif %}
+  {% do return(state) %}
+{% endmacro %}
+
+
+{# The flag that keeps this run's models from seeing all of their inputs, if any. #}
+{% macro _limiting_flag() %}
+  {% for flag in ('empty', 'sample') if invocation_args_dict.get(flag) %}
+    {% do return('--' ~ flag) %}
+  {% endfor %}
+  {% do return(none) %}
+{% endmacro %}
+
+
+{% macro _raise_record_errors(errors) %}
+  {% do exceptions.raise_compiler_error(errors | join('\n')) if errors %}
+{% endmacro %}

@@ -1,0 +1,184 @@
+{#
+  Records of keys. A passing test or a declared constraint nominates one; it is recorded with the
+  versions of the data on which it is known to hold.
+#}
+
+{% macro _key_records(results) %}
+  {% if aggaware._limiting_flag() %}
+    {% do return([]) %}
+  {% endif %}
+  {% set keys = aggaware._worthwhile_keys(aggaware._nominated_keys(results)) %}
+
+  {# All tables are looked up and stamped together, in a round trip each. #}
+  {% set ids = keys | map(attribute='ids') | sum(start=[]) | unique(true) | list %}
+  {% do aggaware._stamped(aggaware._probe_list(aggaware._reading(ids).versioned, 'data')) %}
+  {% set readings = {} %}
+  {% for id in ids %}
+    {% set reading = aggaware._reading([id]) %}
+    {% if id in reading.names and not reading.doubt %}
+      {% set stamps = aggaware._stamped(aggaware._probe_list(reading.versioned, 'data')) %}
+      {% do readings.update({id: {'name': reading.names[id], 'stamps': stamps}}) %}
+    {% endif %}
+  {% endfor %}
+
+  {% set records = [] %}
+  {% for key in keys if key.ids | reject('in', readings) | list == [] %}
+    {% set body = {
+      'kind': key.kind,
+      'relation': readings[key.ids[0]].name,
+      'columns': key.columns,
+      'target': readings[key.ids[1]].name if key.ids[1:] else none,
+      'target_columns': key.get('target_columns', []),
+    } %}
+    {% set subject = body.values() | join(' ') %}
+    {% do body.update(stamps=readings[key.ids[0]].stamps + (readings[key.ids[1]].stamps if key.ids[1:] else [])) %}
+    {% if aggaware._last_record('key', subject) != body %}
+      {% set is_proved = key.test and aggaware._held_at(body.stamps, key.test, 'started_at') %}
+      {% set check = none if is_proved else aggaware._key_violations_sql(body) %}
+      {% do records.append({'kind': 'key', 'subject': subject, 'body': body, 'check': check}) %}
+    {% endif %}
+  {% endfor %}
+
+  {% set violations = aggaware._run_probes(records | map(attribute='check') | select | unique(true) | list) %}
+  {% set proved = [] %}
+  {% for record in records if not record.check or violations[record.check] | int == 0 %}
+    {% do proved.append(record) %}
+  {% endfor %}
+  {% do return(proved) %}
+{% endmacro %}
+
+
+{# Each is {kind, ids, columns, target_columns, test}. `test` is a result that shows the key in full. #}
+{% macro _nominated_keys(results) %}
+  {% set keys = [] %}
+  {% for result in results if result.status in ('pass', 'success') and result.node.unique_id in graph.nodes %}
+    {% set node = graph.nodes[result.node.unique_id] %}
+    {% if node.get('test_metadata') %}
+      {% do keys.extend(aggaware._keys_of_test(node, result)) %}
+    {% elif node.get('contract', {}).get('enforced') %}
+      {% do keys.extend(aggaware._keys_of_constraints(node)) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(keys) %}
+{% endmacro %}
+
+
+{% macro _keys_of_test(test, result) %}
+  {% set name, arguments = test.test_metadata.name, test.test_metadata.kwargs %}
+  {% set kind = {
+    'not_null': 'not_null',
+    'unique': 'unique',
+    'unique_combination_of_columns': 'unique',
+    'expect_compound_columns_to_be_unique': 'unique',
+    'relationships': 'foreign',
+  }.get(name) %}
+  {% if not kind or test.config.get('where') or not test.depends_on.nodes %}
+    {% do return([]) %}
+  {% endif %}
+
+  {% set parents = test.depends_on.nodes %}
+  {# A test on a source is attached to nothing, and names its subject in `model`. #}
+  {% set own = test.get('attached_node') or aggaware._node_named_in(arguments.model, parents) %}
+  {% set key = {
+    'kind': kind,
+    'ids': [own],
+    'columns': arguments.get('combination_of_columns') or arguments.get('column_list') or [arguments.get('column_name')],
+  } %}
+  {% if kind == 'foreign' %}
+    {% do key.ids.append(parents | reject('==', own) | first or own) %}
+    {% do key.update(target_columns=[arguments.get('field')]) %}
+  {% endif %}
+  {# A threshold, or a test of the project's own by the same name, can pass where the key fails. #}
+  {% set is_standard = 'macro.dbt.test_' ~ name in test.depends_on.macros
+    and (test.config.warn_if, test.config.error_if, test.config.fail_calc) == ('!= 0', '!= 0', 'count(*)')
+    and test.config.get('limit') is none %}
+  {% do key.update(test=result if is_standard else none) %}
+  {% for column in key.columns + key.get('target_columns', []) if not modules.re.match('^(\\w+|"[^"]+"|`[^`]+`)$', column or '') %}
+    {% do return([]) %}
+  {% endfor %}
+  {% do return([key] if own else []) %}
+{% endmacro %}
+
+
+{# The cloud warehouses accept these constraints and do not enforce them. Postgres and DuckDB report their own. #}
+{% macro _keys_of_constraints(node) %}
+  {% set constraints = node.get('constraints', []) | list %}
+  {% for column in node.columns.values() %}
+    {% for constraint in column.get('constraints', []) %}
+      {% do constraints.append(dict(constraint, columns=[adapter.quote(column.name) if column.get('quote') else column.name])) %}
+    {% endfor %}
+  {% endfor %}
+
+  {% set keys = [] %}
+  {% for constraint in constraints if constraint.get('columns') and not aggaware._versions_by_checksum() %}
+    {% set key = {'ids': [node.unique_id], 'columns': constraint.columns, 'test': none} %}
+    {% set target = aggaware._node_named_in(constraint.get('to'), node.depends_on.nodes) %}
+    {% if constraint.type in ('primary_key', 'unique') %}
+      {% do keys.append(dict(key, kind='unique')) %}
+    {% elif constraint.type == 'foreign_key' and target and constraint.get('to_columns') %}
+      {% do keys.append(dict(key, kind='foreign', ids=[node.unique_id, target], target_columns=constraint.to_columns)) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(keys) %}
+{% endmacro %}
+
+
+{# The one of `ids` that a `ref(...)` or `source(...)` in `text` names. #}
+{% macro _node_named_in(text, ids) %}
+  {% set names = modules.re.findall('["\']([^"\']+)["\']', text or '') %}
+  {% for id in ids %}
+    {% set node = aggaware._graph_node(id) %}
+    {% if node and names and names[-1] == node.name and node.get('source_name', names[0]) == names[0] %}
+      {% do return(id) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(none) %}
+{% endmacro %}
+
+
+{#
+  Keys on what rollups read or refer to. Queries join other tables too, so their keys are kept
+  as well, unless there are so many that reading their versions would slow the run.
+#}
+{% macro _worthwhile_keys(keys) %}
+  {% set near = dict(aggaware._run_state().upstream) %}
+  {% for key in keys if key.ids[0] in aggaware._run_state().upstream %}
+    {% do near.update({key.ids[-1]: true}) %}
+  {% endfor %}
+  {% set others = {} %}
+  {% for key in keys if key.ids[0] not in near %}
+    {% do others.update({key.ids[0]: true}) %}
+  {% endfor %}
+  {% set kept = [] %}
+  {% for key in keys if key.ids[0] in near or others | length <= 20 %}
+    {% do kept.append(key) %}
+  {% endfor %}
+  {% do return(kept) %}
+{% endmacro %}
+
+
+{% macro _key_violations_sql(key) %}
+  {% set present = [] %}
+  {% for column in key.columns %}
+    {% do present.append('keyed.' ~ column ~ ' is not null') %}
+  {% endfor %}
+  {% set rows = 'from ' ~ key.relation ~ ' as keyed where ' %}
+  {% set present = present | join(' and ') %}
+
+  {% if key.kind == 'not_null' %}
+    {% do return('select count(*) ' ~ rows ~ 'not (' ~ present ~ ')') %}
+  {% elif key.kind == 'unique' %}
+    {% do return(
+      'select count(*) from (select 1 as one ' ~ rows ~ present
+      ~ ' group by ' ~ key.columns | join(', ') ~ ' having count(*) > 1) as repeated'
+    ) %}
+  {% endif %}
+  {% set matches = [] %}
+  {% for column, target_column in zip(key.columns, key.target_columns) %}
+    {% do matches.append('keyed.' ~ column ~ ' = referred.' ~ target_column) %}
+  {% endfor %}
+  {% do return(
+    'select count(*) ' ~ rows ~ present
+    ~ ' and not exists (select 1 from ' ~ key.target ~ ' as referred where ' ~ matches | join(' and ') ~ ')'
+  ) %}
+{% endmacro %}

@@ -1,0 +1,196 @@
+{#
+  The `settles_after` promise. It holds for a rollup while its *anchors* do: stamps of all that
+  would change settled rows too. One of them reads the *resets*: records that dbt has replaced a
+  table's rows or changed its SQL.
+#}
+
+{# Whether building `node` now discards what its table held. `kind` is none if there is no table. #}
+{% macro _starts_afresh(node, kind) %}
+  {% set chosen = node.config.get('full_refresh') %}
+  {% do return(
+    node.config.materialized not in ('incremental', 'snapshot')
+    or kind != 'table'
+    or (flags.FULL_REFRESH if chosen is none else chosen)
+  ) %}
+{% endmacro %}
+
+
+{# A 'started' or 'finished' reset for each of `nodes` whose build may change its old rows. #}
+{% macro _reset_records(nodes, stage) %}
+  {% set state = aggaware._run_state() %}
+  {% set records = [] %}
+  {% for node in nodes if node.unique_id in state.upstream %}
+    {% set code = local_md5([node.checksum, node.unrendered_config, node.columns] | string) %}
+    {% set last = aggaware._last_record('reset', node.relation_name) %}
+    {# A view's SQL is compared in the warehouse, where its variables have their values. #}
+    {% if last != {'code': code, 'stage': 'finished'}
+      or (node.unique_id in state.afresh and node.config.materialized != 'view')
+      or invocation_args_dict.get('event_time_start')
+      or node.unique_id not in selected_resources
+    %}
+      {% set body = {'code': code, 'stage': stage} %}
+      {% do state.resets.update({node.relation_name: {'invocation': invocation_id, 'body': body}}) %}
+      {% do records.append({'kind': 'reset', 'subject': node.relation_name, 'body': body}) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(records) %}
+{% endmacro %}
+
+
+{# What this run did to the tables that rollups read. #}
+{% macro _upstream_records(results) %}
+  {% set nodes, records = [], [] %}
+  {% for result in results %}
+    {% set node = graph.nodes[result.node.unique_id] %}
+    {% do nodes.append(node) %}
+    {% if result.status in ('success', 'partial success') and node.config.materialized != 'view' %}
+      {% set step = result.timing | selectattr('name', '==', 'execute') | first %}
+      {% set at = (step.completed_at.isoformat(timespec='microseconds') ~ '+00:00') if step %}
+      {% do records.append({'kind': 'build', 'subject': node.relation_name, 'at': at, 'body': {}}) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(records + aggaware._reset_records(nodes, 'finished')) %}
+{% endmacro %}
+
+
+{#
+  What is settled for a rollup that is about to read `reading`: none, or {relation, column,
+  seconds, before, anchors, growing}. `last` is what its previous build had.
+#}
+{% macro _settlement(node, reading, last=none) %}
+  {% set promise = aggaware.rollup_settling(node) %}
+  {% if not promise or promise.base not in reading.names or reading.doubt %}
+    {% do return(none) %}
+  {% endif %}
+  {% set base = reading.names[promise.base] %}
+  {% set kinds = aggaware._run_state().kinds %}
+  {% set growing = aggaware._growing_nodes(promise.base) %}
+
+  {% set probes = aggaware._probe_list(reading.names.values(), 'shape') %}
+  {% set resets = [] %}
+  {% for id, name in reading.names.items() %}
+    {% set upstream = aggaware._graph_node(id) %}
+    {% set is_view = upstream.config.get('materialized') == 'view' %}
+    {% if id not in growing %}
+      {# Off DuckDB and Postgres, what is behind a view is known only if dbt made the view. #}
+      {% if kinds[name] == 'other' or (kinds[name] == 'view' and not is_view and not aggaware._versions_by_checksum()) %}
+        {% do return(none) %}
+      {% endif %}
+      {% if not is_view or (name in reading.versioned and aggaware._versions_by_checksum()) %}
+        {% do probes.extend(aggaware._probe_list([name], 'data')) %}
+      {% endif %}
+    {% elif upstream.resource_type != 'source' %}
+      {# Deferred or cloned: its full refreshes are in another target's records. #}
+      {% if name != upstream.relation_name or is_view != (kinds[name] == 'view') %}
+        {% do return(none) %}
+      {% endif %}
+      {% do resets.append(aggaware._reset_stamp(name)) %}
+    {% endif %}
+    {% if id in growing and kinds[name] == 'table' %}
+      {% do probes.extend(aggaware._probe_list([name], 'identity')) %}
+    {% endif %}
+  {% endfor %}
+  {% if none in resets %}
+    {% do return(none) %}
+  {% endif %}
+
+  {% set columns = aggaware._warehouse_columns(aggaware._named_relation(base)) %}
+  {% set column = aggaware._spelled(promise.column, columns) %}
+  {% if not column %}
+    {% do exceptions.raise_compiler_error(base ~ ' has no column ' ~ promise.column ~ ', which is its event_time') %}
+  {% endif %}
+  {% set settled = {
+    'relation': base,
+    'column': column,
+    'view': promise.base,
+    'after': aggaware._meta(aggaware._graph_node(promise.base), 'view').settles_after,
+    'seconds': promise.seconds,
+    'anchors': aggaware._stamped(probes) + resets,
+  } %}
+  {% set carried_on = last and dict(settled, before=last.before) == last %}
+  {% set before = aggaware._horizon(settled, last.before if carried_on else none) %}
+  {% do return(dict(settled, before=before) if before else none) %}
+{% endmacro %}
+
+
+{#
+  A hand-written table over a base that never stops growing cannot be shown to be up to date.
+  What was settled before the run began still holds in it.
+#}
+{% macro _settle_early(nodes) %}
+  {% set state = aggaware._run_state() %}
+  {% for node in nodes if node.unique_id in state.rollups and aggaware._is_its_own_query(node) %}
+    {% if aggaware.rollup_settling(node) %}
+      {% set reading = aggaware._reading(node.depends_on.nodes) %}
+      {% do state.early.update({node.unique_id: aggaware._settlement(node, reading)}) %}
+    {% endif %}
+  {% endfor %}
+  {# The run is about to change these. #}
+  {% do state.versions.clear() %}
+  {% do state.kinds.clear() %}
+{% endmacro %}
+
+
+{#
+  The nodes whose new rows are the base's new rows. Of several tables behind a view, those are
+  the ones with an `event_time`; the others are joined tables, which must not change.
+#}
+{% macro _growing_nodes(base) %}
+  {% set views, tables, timed = [], [], [] %}
+  {% for id in aggaware._lineage([base]) %}
+    {% set config = aggaware._graph_node(id).config %}
+    {% do (views if config.get('materialized') == 'view' else tables).append(id) %}
+    {% do timed.append(id) if config.get('event_time') %}
+  {% endfor %}
+  {% do return(views + (tables if tables | length == 1 else timed)) %}
+{% endmacro %}
+
+
+{# The stamp of a table's latest reset, once finished. None while another run is in the middle of one. #}
+{% macro _reset_stamp(name) %}
+  {% set state = aggaware._run_state() %}
+  {% set reset = state.resets.get(name) or state.records.get(('reset', name)) %}
+  {% if reset and name not in state.resets and fromjson(reset.body).stage != 'finished' %}
+    {% do return(none) %}
+  {% endif %}
+  {% set table = aggaware._records_relation().render() %}
+  {% set probe = 'select coalesce(max(invocation), \'none\') from (select invocation from ' ~ table
+    ~ " where kind = 'reset' and subject = " ~ aggaware._text_literal(name)
+    ~ ' order by recorded_at desc limit 1) as latest' %}
+  {% do return({'relation': table, 'probe': probe, 'scans': false, 'version': reset.invocation if reset else 'none'}) %}
+{% endmacro %}
+
+
+{# The time before which rows are settled, or none if there are no rows. Only rows since `known` are read. #}
+{% macro _horizon(settled, known) %}
+  {% set datetime = modules.datetime.datetime %}
+  {% set newest = run_query(
+    'select max(' ~ adapter.quote(settled.column) ~ ') as newest from ' ~ settled.relation
+    ~ (' where ' ~ aggaware._rows_since(settled.column, known) if known else '')
+  ).rows[0][0] %}
+  {% if newest is none %}
+    {% do return(known) %}
+  {% elif newest.year is undefined %}
+    {% do exceptions.raise_compiler_error(
+      'settles_after on ' ~ settled.relation ~ ': its event_time, ' ~ settled.column
+      ~ ', must be a date or a timestamp'
+    ) %}
+  {% endif %}
+
+  {% set is_date = newest.hour is undefined %}
+  {% if is_date %}
+    {% set newest = datetime(newest.year, newest.month, newest.day) %}
+  {% elif newest.tzinfo %}
+    {% set newest = newest.astimezone(modules.pytz.utc).replace(tzinfo=none) %}
+  {% endif %}
+  {% set clock = run_started_at.replace(tzinfo=none) %}
+  {% set before = [newest, clock] | min - modules.datetime.timedelta(seconds=settled.seconds) %}
+  {% do return(before.date().isoformat() ~ ' 00:00:00' if is_date else before.isoformat(' ', 'seconds')) %}
+{% endmacro %}
+
+
+{# A condition that holds for every row since `time`, and a day more. A date's literal fits any time column. #}
+{% macro _rows_since(column, time) %}
+  {% set day = modules.datetime.date.fromisoformat(time[:10]) - modules.datetime.timedelta(days=1) %}
+  {% do return(adapter.quote(column) ~ " >= '" ~ day ~ (" 00:00:00+00'" if aggaware._versions_by_checksum() else "'")) %}
+{% endmacro %}

@@ -1,0 +1,166 @@
+{#
+  A stamp is {relation, probe, version, scans}: a scalar query, what it gave, and whether it reads
+  every row. While it gives the same, the relation has not changed. The router runs these probes.
+#}
+
+{# Stamps each of {relation, probe}, in one round trip. A version that this run has read is reused. #}
+{% macro _stamped(probes) %}
+  {% set versions = aggaware._run_state().versions %}
+  {% set unread = probes | map(attribute='probe') | reject('in', versions) | unique(true) | list %}
+  {% do versions.update(aggaware._run_probes(unread)) %}
+  {% set stamps = [] %}
+  {% for item in probes %}
+    {% do stamps.append(dict(item, version=versions[item.probe])) %}
+  {% endfor %}
+  {% do return(stamps) %}
+{% endmacro %}
+
+
+{% macro _run_probes(probes) %}
+  {% set values = {} %}
+  {% for batch in probes | batch(100) %}
+    {% set query %}
+      select {% for probe in batch %}
+        ({{ probe }}) as probe_{{ loop.index }}{{ ',' if not loop.last }}
+      {%- endfor %}
+    {% endset %}
+    {% for value in run_query(query).rows[0] %}
+      {% do values.update({batch[loop.index0]: value if value is none else value | string}) %}
+    {% endfor %}
+  {% endfor %}
+  {% do return(values) %}
+{% endmacro %}
+
+
+{# {name: 'table', 'view', 'other', or none if it does not exist}. #}
+{% macro _relation_kinds(names) %}
+  {% set names = names | list %}
+  {% set known = aggaware._run_state().kinds %}
+  {% set probes = {} %}
+  {% for name in names if not known.get(name) %}
+    {% set sql = aggaware._probes_of(name) %}
+    {% do probes.update({name: sql.kind}) if 'kind' in sql else known.update({name: sql.known_kind}) %}
+  {% endfor %}
+  {% set found = aggaware._run_probes(probes.values() | list) %}
+  {% for name, probe in probes.items() %}
+    {% do known.update({name: found[probe]}) %}
+  {% endfor %}
+  {% do return(known) %}
+{% endmacro %}
+
+
+{# The warehouse's probes for one relation. With `rows`, a condition, a checksum covers only those. #}
+{% macro _probes_of(name, rows='true') %}
+  {% set relation = aggaware._named_relation(name) %}
+  {% set stored = {} %}
+  {% for component in ('database', 'schema', 'identifier') %}
+    {% set part = relation[component] or target.database %}
+    {% if not relation.quote_policy[component] and target.type in ('snowflake', 'postgres') %}
+      {% set part = part.upper() if target.type == 'snowflake' else part.lower() %}
+    {% endif %}
+    {% do stored.update({component: aggaware._text_literal(part)}) %}
+  {% endfor %}
+  {% set kind = aggaware._run_state().kinds.get(name) %}
+  {% set probes = adapter.dispatch('version_probes', 'aggaware')(relation, stored, kind, rows) %}
+  {% for aspect, sql in probes.items() | list if sql %}
+    {% do probes.update({aspect: modules.re.sub('\\s*\\n\\s*', ' ', sql | trim)}) %}
+  {% endfor %}
+  {% do return(probes) %}
+{% endmacro %}
+
+
+{# One probe of `aspect` (data, size, shape or identity) for each of `names` that has one. #}
+{% macro _probe_list(names, aspect, rows='true') %}
+  {% set probes = [] %}
+  {% for name in names %}
+    {% set probe = aggaware._probes_of(name, rows).get(aspect) %}
+    {% set scans = aspect == 'data' and rows == 'true' and aggaware._versions_by_checksum() %}
+    {% do probes.append({'relation': name, 'probe': probe, 'scans': scans}) if probe %}
+  {% endfor %}
+  {% do return(probes) %}
+{% endmacro %}
+
+
+{#
+  What reading the nodes `ids` reads. `relations` has those whose place is known already.
+  Gives {names: {unique_id: name}, versioned: names whose data is probed, doubt: why not, if so}.
+#}
+{% macro _reading(ids, relations={}) %}
+  {% set lineage = aggaware._lineage(ids) %}
+  {% set names, versioned, doubts = {}, [], [] %}
+  {% for id in lineage | sort %}
+    {% set node = aggaware._graph_node(id) %}
+    {# A DuckDB source may be a file, whose name is a call or a string. #}
+    {% if node.relation_name[-1] not in ")'" %}
+      {% do names.update({id: (relations.get(id) or aggaware._relation_read(node)).render()}) %}
+    {% elif lineage[id] %}
+      {% do doubts.append('it reads the file ' ~ node.relation_name ~ ', not a table or view') %}
+    {% endif %}
+  {% endfor %}
+
+  {% set kinds = aggaware._relation_kinds(names.values()) %}
+  {% for id, name in names.items() | list %}
+    {% if lineage[id] or (kinds[name] and not aggaware._versions_by_checksum()) %}
+      {% if not kinds[name] %}
+        {% do doubts.append(name ~ ' did not exist when it was recorded') %}
+      {% elif kinds[name] == 'other' %}
+        {% do doubts.append('the warehouse cannot tell when ' ~ name ~ ' changes') %}
+      {% else %}
+        {% do versioned.append(name) %}
+      {% endif %}
+    {% endif %}
+    {% do names.pop(id) if not kinds[name] %}
+  {% endfor %}
+  {% do return({'names': names, 'versioned': versioned, 'doubt': doubts[0] if doubts else none}) %}
+{% endmacro %}
+
+
+{# A checksum of a view covers all that is behind it. Elsewhere a version starts with its time. #}
+{% macro _versions_by_checksum() %}
+  {% do return(target.type in ('duckdb', 'postgres')) %}
+{% endmacro %}
+
+
+{# dbt holds DuckDB's file lock, so nothing but a hook can have written between two of its steps. #}
+{% macro _is_sole_writer(results) %}
+  {% if target.type != 'duckdb' %}
+    {% do return(false) %}
+  {% endif %}
+  {% for result in results %}
+    {% set config = result.node.config %}
+    {% for hook in (config.pre_hook or []) + (config.post_hook or []) if 'aggaware.' not in hook.sql %}
+      {% do return(false) %}
+    {% endfor %}
+  {% endfor %}
+  {% do return(true) %}
+{% endmacro %}
+
+
+{#
+  Whether stamps taken at the end of the run were already true at `moment` ('started_at' or
+  'completed_at') of the step that gave `result`. dbt lets no package act between its steps.
+#}
+{% macro _held_at(stamps, result, moment) %}
+  {% set state = aggaware._run_state() %}
+  {% if aggaware._versions_by_checksum() %}
+    {# Behind a view there may be a file, which no lock covers. #}
+    {% for stamp in stamps if state.kinds[stamp.relation] != 'table' %}
+      {% do return(false) %}
+    {% endfor %}
+    {% do return(state.sole_writer) %}
+  {% endif %}
+
+  {% set datetime = modules.datetime.datetime %}
+  {% if 'clocks_agree' not in state %}
+    {% set probe = aggaware._probes_of(stamps[0].relation).clock %}
+    {% set asked = datetime.now().timestamp() %}
+    {% set clock = aggaware._run_probes([probe])[probe] | float / 1000 %}
+    {% do state.update(clocks_agree=asked <= clock <= datetime.now().timestamp()) %}
+  {% endif %}
+  {% set step = result.timing | selectattr('name', '==', 'execute') | first %}
+  {% set limit = step[moment].replace(tzinfo=modules.pytz.utc).timestamp() * 1000 %}
+  {% for stamp in stamps if (stamp.version | string).split(':')[0] | float(limit) >= limit %}
+    {% do return(false) %}
+  {% endfor %}
+  {% do return(state.clocks_agree) %}
+{% endmacro %}

@@ -1,0 +1,101 @@
+"""What a dbt project declares, from manifest.json or from a macro's `graph`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from dbt_aggaware.catalog.model import DialectName, Relation
+from dbt_aggaware.errors import AggawareError
+
+Node = Mapping[str, Any]
+
+_HOOK = "operation.aggaware.aggaware-on-run-end-0"
+_STORED_KINDS = ("model", "seed", "snapshot", "source")
+_BUILT_BY_DBT = ("table", "incremental", "seed", "view", "ephemeral")
+_PART = r'"(?:[^"]|"")*"|`[^`]*`|[^."`\'()\s]+'
+_NAME = re.compile(rf"(?:({_PART})\.)?({_PART})\.({_PART})")
+
+
+class Manifest:
+    def __init__(self, content: Mapping[str, Any], dialect: DialectName) -> None:
+        self.dialect = dialect
+        self.nodes: dict[str, Node] = {**content["nodes"], **content["sources"]}
+        if _HOOK not in self.nodes:
+            raise AggawareError(
+                "the project lacks the dbt package aggaware: add it to packages.yml, "
+                "then run `dbt deps`"
+            )
+        self.relations: dict[Relation, Node] = {}
+        # A source may describe a model's table: then the model's word counts.
+        for node in (*content["sources"].values(), *content["nodes"].values()):
+            if node["resource_type"] in _STORED_KINDS and node.get("relation_name"):
+                relation = parse_relation(node["relation_name"], dialect)
+                if relation and not meta(self.relations.get(relation, {}), "materialized_query"):
+                    self.relations[relation] = node
+
+    @property
+    def records_table(self) -> Relation:
+        """As the project spells it, which may be in another case than the warehouse's."""
+        hook = self.nodes[_HOOK]
+        return Relation(hook["database"] or "", hook["schema"], "aggaware_builds")
+
+    def has_edited(self, node: Node, declared: Mapping[str, Any]) -> bool:
+        """Whether a rollup now differs from what its build record says was declared."""
+        if node.get("checksum", {}).get("checksum") != declared["checksum"]:
+            return True
+        if _mapping(meta(node, "materialized_query")) != _mapping(declared["mapping"]):
+            return True
+        return any(
+            _as_json(_entries(self.view(view).get(section)).get(name)) != entry
+            for view, sections in declared["views"].items()
+            for section, entries in sections.items()
+            for name, entry in entries.items()
+        )
+
+    def view(self, unique_id: str) -> Mapping[str, Any]:
+        return _entries(meta(self.nodes.get(unique_id, {}), "view"))
+
+
+def meta(node: Node, key: str) -> Any:
+    return ((node.get("meta") or {}) | (node.get("config", {}).get("meta") or {})).get(key)
+
+
+def dbt_name(node: Node) -> str:
+    if node["resource_type"] == "source":
+        return f"{node['source_name']}.{node['name']}"
+    if node.get("version") not in (None, node.get("latest_version")):
+        return f"{node['name']}_v{node['version']}"
+    return str(node["name"])
+
+
+def is_external(node: Node) -> bool:
+    return node["config"].get("materialized") not in _BUILT_BY_DBT
+
+
+def parse_relation(name: str, dialect: DialectName) -> Relation | None:
+    """The relation that dbt renders as `name`. None for a file that DuckDB reads in place."""
+
+    def stored(part: str | None) -> str:
+        if not part or part[0] in '"`':
+            return part[1:-1].replace('""', '"') if part else ""
+        return {"snowflake": part.upper(), "postgres": part.lower()}.get(dialect, part)
+
+    parts = _NAME.fullmatch(name)
+    return Relation(*map(stored, parts.groups())) if parts else None
+
+
+def _entries(section: Any) -> Mapping[str, Any]:
+    return section if isinstance(section, dict) else {}
+
+
+def _mapping(declared: Any) -> Any:
+    """What decides a rollup's rows. Its staleness may change without a rebuild."""
+    mapping = _as_json(declared)
+    return mapping | {"max_staleness": None} if isinstance(mapping, dict) else mapping
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=str))

@@ -1,0 +1,125 @@
+"""A rollup's entry in the catalog, from what the project declares and what was recorded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from dbt_aggaware.catalog.manifest import Manifest, Node, dbt_name, is_external, meta
+from dbt_aggaware.catalog.model import Evidence, Relation, Rollup, Session, Settled, Stamp, Table
+from dbt_aggaware.catalog.records import Body, Records
+from dbt_aggaware.catalog.tables import Tables, is_among
+from dbt_aggaware.catalog.views import Views
+from dbt_aggaware.warehouse.connection import Connection
+from dbt_aggaware.warehouse.freshness.probes import LOCAL_DIALECTS, run_probes
+from dbt_aggaware.warehouse.freshness.remote import changed_at, modification_probe
+
+
+@dataclass
+class RollupReader:
+    manifest: Manifest
+    records: Records
+    tables: Tables
+    views: Views
+    connection: Connection
+    session: Session
+
+    def rollup(self, relation: Relation, node: Node) -> Rollup:
+        """With `unusable` set for all but staleness, which its evidence is there to show."""
+        table, record = self.tables.get(relation), self.records.rollups.get(relation)
+        rollup = Rollup(
+            dbt_name(node), table.relation if table else relation, "", external=is_external(node)
+        )
+        if not record:
+            return replace(rollup, unusable="there is no record of its build in this target")
+        rollup = replace(
+            rollup,
+            definition=record["definition"],
+            built_at=record["built_at"],
+            session=replace(self.session, **record["session"]),
+        )
+        if problem := record["problem"] or self._problem(node, table, record):
+            return replace(rollup, unusable=problem)
+
+        settled = self._settled(node, record)
+        evidence = Evidence(
+            own=self.tables.stamps(record["own"]),
+            shapes=self.tables.stamps(record["shapes"]),
+            inputs=self.tables.stamps(record["inputs"]),
+            anchors=self.tables.stamps(record["settled"]["anchors"] if settled else ()),
+            changed=record["changed"] or self._rebuilt_input(record),
+            max_staleness=self._max_staleness(node, record),
+        )
+        rollup = replace(rollup, settled=settled, evidence=evidence)
+        return self._with_views_watched(rollup, list(map(self.tables.stored, record["reads"])))
+
+    def _problem(self, node: Node, table: Table | None, record: Body) -> str | None:
+        if self.manifest.has_edited(node, record["declared"]):
+            return "it has been edited since it was built"
+        if not table:
+            return "its table is missing, or hidden from this role"
+        if table.view_sql is not None:
+            return "it is a view, which stores nothing"
+        reads = self.tables.reads(record["definition"])
+        recorded = list(map(self.tables.stored, record["reads"]))
+        for name in reads.tables:
+            if not is_among(name, recorded):
+                return record["changed"] or f"it reads {name} without ref() or source()"
+        unseen = reads.opaque or next(iter(reads.files), None)
+        return unseen and f"it depends on {unseen}, which may change unseen"
+
+    def _rebuilt_input(self, record: Body) -> str | None:
+        for relation in map(self.tables.stored, record["reads"]):
+            if self.records.builds.get(relation, "") > record["built_at"]:
+                return f"dbt has rebuilt {relation.name} since it was built"
+        return None
+
+    def _settled(self, node: Node, record: Body) -> Settled | None:
+        """Only while the project still makes the promise under which it was built."""
+        settled = record["settled"]
+        if settled and self.manifest.view(settled["view"]).get("settles_after") == settled["after"]:
+            base = self.tables.stored(settled["relation"])
+            return Settled(base, settled["column"], settled["before"].replace(" ", "T"))
+        return None
+
+    def _max_staleness(self, node: Node, record: Body) -> float | None:
+        """Only while the project still allows as much as it did at the build."""
+        mapping = meta(node, "materialized_query")
+        allowed = mapping.get("max_staleness") if isinstance(mapping, dict) else None
+        recorded = record["max_staleness"]
+        if recorded and recorded["text"] == (allowed or meta(node, "max_staleness")):
+            return float(recorded["seconds"])
+        return None
+
+    def _with_views_watched(self, rollup: Rollup, reads: list[Relation]) -> Rollup:
+        """Make sure that the stamps see every change behind the views that it reads."""
+        evidence = rollup.evidence
+        doubt = self.views.doubt(reads)
+        if not doubt and self.connection.dialect not in LOCAL_DIALECTS:
+            unwatched = [
+                table
+                for table in self.tables.behind(reads)
+                if isinstance(table, Table) and not is_among(table.relation, reads)
+            ]
+            adopted = self._stamps_older_than(rollup.built_at, unwatched)
+            evidence = replace(evidence, inputs=evidence.inputs + adopted)
+            growing = list(self.tables.behind([rollup.settled.relation] if rollup.settled else []))
+            for table in unwatched:
+                change = f"{table.relation.name}, behind a view, may have changed since its build"
+                if rollup.settled and table not in growing:
+                    doubt = change
+                elif not is_among(table.relation, (stamp.relation for stamp in adopted)):
+                    evidence = replace(evidence, changed=evidence.changed or change)
+        if doubt:
+            return replace(rollup, settled=None, evidence=replace(evidence, changed=doubt))
+        return replace(rollup, evidence=evidence)
+
+    def _stamps_older_than(self, moment: str, tables: list[Table]) -> tuple[Stamp, ...]:
+        """dbt does not know what is behind a source's view, but the warehouse dates each change."""
+        probes = {modification_probe(self.connection, table): table for table in tables}
+        limit = datetime.fromisoformat(moment).timestamp()
+        return tuple(
+            Stamp(probes[probe].relation, probe, version)
+            for probe, version in run_probes(self.connection, probes).items()
+            if isinstance(version, str) and 0 < changed_at(version) < limit
+        )

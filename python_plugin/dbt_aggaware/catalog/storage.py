@@ -1,0 +1,135 @@
+"""The catalog as a JSON file. Reading one imports neither dbt nor sqlglot."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from dbt_aggaware.catalog.model import (
+    Catalog,
+    Evidence,
+    ForeignKey,
+    Relation,
+    Rollup,
+    Session,
+    Settled,
+    Stamp,
+    Table,
+)
+from dbt_aggaware.errors import AggawareError
+
+CATALOG_FILE = "routing_catalog.json"
+CATALOG_VERSION = 1
+
+_STAMP_LISTS = ("own", "shapes", "inputs", "anchors")
+
+
+def load_catalog(path: str | os.PathLike[str]) -> Catalog:
+    remedy = "`dbt build` or `aggaware catalog` writes one"
+    try:
+        stored = json.loads(Path(path).read_bytes())
+        if stored["version"] != CATALOG_VERSION:
+            raise AggawareError(
+                f"{path} is a routing catalog of version {stored['version']}, "
+                f"and this aggaware reads version {CATALOG_VERSION}: {remedy}"
+            )
+        return _decoded(stored)
+    except OSError as error:
+        raise AggawareError(f"no routing catalog at {path} ({error.strerror}): {remedy}") from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise AggawareError(f"{path} is not a routing catalog: {remedy}") from None
+
+
+def save_catalog(catalog: Catalog, path: Path) -> None:
+    write_atomically(path, json.dumps(_encoded(catalog), default=vars))
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """A reader sees the old file or the new one, whoever else is writing it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _encoded(catalog: Catalog) -> dict[str, Any]:
+    """Rollups on one table share its stamps, so those are listed once and referred to by place."""
+    places: dict[Stamp, int] = {}
+
+    def refer(stamps: tuple[Stamp, ...]) -> list[int]:
+        return [places.setdefault(stamp, len(places)) for stamp in stamps]
+
+    def evidence(found: Evidence) -> dict[str, Any]:
+        return vars(found) | {name: refer(getattr(found, name)) for name in _STAMP_LISTS}
+
+    return {
+        "version": CATALOG_VERSION,
+        **vars(catalog),
+        "tables": list(catalog.tables.values()),
+        "rollups": [vars(each) | {"evidence": evidence(each.evidence)} for each in catalog.rollups],
+        "key_stamps": [(table, refer(stamps)) for table, stamps in catalog.key_stamps.items()],
+        "layouts": list(catalog.layouts.items()),
+        "files": list(catalog.files.items()),
+        "stamps": list(places),
+    }
+
+
+def _decoded(stored: dict[str, Any]) -> Catalog:
+    stamps = list(map(_stamp, stored["stamps"]))
+    return Catalog(
+        dialect=stored["dialect"],
+        session=_session(stored["session"]),
+        tables={table.relation: table for table in map(_table, stored["tables"])},
+        rollups=tuple(_rollup(rollup, stamps) for rollup in stored["rollups"]),
+        written_at=stored["written_at"],
+        target=stored["target"],
+        records=stored["records"] and _stamp(stored["records"]),
+        key_stamps={
+            Relation(*table): tuple(stamps[place] for place in places)
+            for table, places in stored["key_stamps"]
+        },
+        layouts={Relation(*table): digest for table, digest in stored["layouts"]},
+        files={Relation(*view): tuple(patterns) for view, patterns in stored["files"]},
+    )
+
+
+def _stamp(stored: list[Any]) -> Stamp:
+    return Stamp(Relation(*stored[0]), *stored[1:])
+
+
+def _session(stored: dict[str, Any]) -> Session:
+    return Session(**stored | {"schemas": tuple(stored["schemas"])})
+
+
+def _table(stored: dict[str, Any]) -> Table:
+    stored.update(
+        {name: tuple(stored[name]) for name in ("collated", "not_null", "pruned_by")},
+        relation=Relation(*stored["relation"]),
+        unique=tuple(map(tuple, stored["unique"])),
+        foreign_keys=tuple(
+            ForeignKey(
+                tuple(key["columns"]), Relation(*key["target"]), tuple(key["target_columns"])
+            )
+            for key in stored["foreign_keys"]
+        ),
+        spans={column: tuple(span) for column, span in stored["spans"].items()},
+    )
+    return Table(**stored)
+
+
+def _rollup(stored: dict[str, Any], stamps: list[Stamp]) -> Rollup:
+    evidence, settled = stored["evidence"], stored["settled"]
+    for name in _STAMP_LISTS:
+        evidence[name] = tuple(stamps[place] for place in evidence[name])
+    stored.update(
+        relation=Relation(*stored["relation"]),
+        session=_session(stored["session"]),
+        settled=settled and Settled(**settled | {"relation": Relation(*settled["relation"])}),
+        evidence=Evidence(**evidence),
+    )
+    return Rollup(**stored)

@@ -1,0 +1,166 @@
+"""The tables that a catalog describes, and what their views and rollups read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+
+from dbt_aggaware.catalog.manifest import parse_relation
+from dbt_aggaware.catalog.model import DialectName, Relation, Session, Stamp, Table
+from dbt_aggaware.warehouse.connection import Connection
+from dbt_aggaware.warehouse.describe import describe
+from dbt_aggaware.warehouse.engines.base import folded
+
+_FILE_READERS = frozenset(
+    {"read_parquet", "parquet_scan", "read_csv", "read_csv_auto", "read_xlsx", "read_text"}
+    | {"read_json", "read_json_auto", "read_ndjson", "read_ndjson_auto"}
+)
+_GENERATORS = frozenset(
+    {"range", "generate_series", "unnest", "explode", "flatten", "json_each", "jsonb_each"}
+)
+
+
+class Reads(NamedTuple):
+    """What a query names."""
+
+    tables: tuple[Relation, ...] = ()
+    """With empty parts where the query leaves them out."""
+    files: tuple[str, ...] = ()
+    functions: tuple[exp.Func, ...] = ()
+    opaque: str | None = None
+    """Something that it reads whose changes cannot be seen."""
+
+
+class Tables:
+    """Descriptions, fetched for the relations asked for and for all that is behind their views."""
+
+    def __init__(self, connection: Connection, session: Session) -> None:
+        self._connection = connection
+        self._session = session
+        self._asked: dict[Relation, Table | None] = {}
+        self.described: dict[Relation, Table] = {}
+        self.reads = cache(lambda sql: _reads(sql, connection.dialect))
+
+    def fetch(self, relations: Iterable[Relation]) -> None:
+        wanted = set(relations)
+        while wanted := wanted - self._asked.keys():
+            found = describe(self._connection, wanted)
+            self._asked |= dict.fromkeys(wanted) | found
+            for table in found.values():
+                self.described[table.relation] = self._asked[table.relation] = table
+            wanted = {
+                place
+                for view in found.values()
+                if view.view_sql
+                for name in self.reads(view.view_sql).tables
+                for place in self._places(name, view.relation)
+            }
+
+    def get(self, relation: Relation | None) -> Table | None:
+        return self._asked.get(relation) if relation else None
+
+    def stored(self, rendered: str) -> Relation:
+        """The stored name of a relation that a record names."""
+        relation = parse_relation(rendered, self._connection.dialect) or Relation("", "", rendered)
+        table = self.get(relation)
+        return table.relation if table else relation
+
+    def stamps(self, recorded: Iterable[dict[str, Any]]) -> tuple[Stamp, ...]:
+        return tuple(
+            Stamp(self.stored(each["relation"]), each["probe"], each["version"], each["scans"])
+            for each in recorded
+        )
+
+    def behind(self, relations: Iterable[Relation]) -> Iterator[Table | Relation]:
+        """Each of `relations` and all that their views read. A bare name is one not found."""
+        pending: list[Table | Relation] = [self.get(name) or name for name in relations]
+        seen: set[Relation] = set()
+        while pending:
+            table = pending.pop()
+            if isinstance(table, Relation):
+                yield table
+            elif table.relation not in seen:
+                seen.add(table.relation)
+                yield table
+                for name in self.reads(table.view_sql).tables if table.view_sql else ():
+                    found = filter(None, map(self.get, self._places(name, table.relation)))
+                    pending.append(next(found, name))
+
+    def _places(self, name: Relation, view: Relation) -> list[Relation]:
+        """Where a name in a view may be, in the order in which it is looked for."""
+        schemas = [name.schema] if name.schema else [view.schema, *self._session.schemas]
+        if self._connection.dialect == "postgres" and not name.schema:
+            schemas = list(self._session.schemas)
+        places = [Relation(name.database or view.database, each, name.name) for each in schemas]
+        if self._connection.dialect == "duckdb" and name.schema and not name.database:
+            places.append(Relation(name.schema, "main", name.name))
+        return places
+
+
+def is_among(name: Relation, relations: Iterable[Relation]) -> bool:
+    return folded(name) in set(map(folded, relations))
+
+
+def _reads(sql: str, dialect: DialectName) -> Reads:
+    try:
+        query = normalize_identifiers(sqlglot.parse_one(sql, dialect), dialect)
+    except (SqlglotError, RecursionError):
+        return Reads(opaque="SQL that does not parse")
+
+    tables, files, opaque = [], [], None
+    for table in query.find_all(exp.Table):
+        source = table.this
+        if isinstance(source, exp.Func):
+            name = function_name(source)
+            paths = _paths(source) if name in _FILE_READERS else []
+            files += paths
+            if not paths and name not in _GENERATORS and not isinstance(source, exp.GenerateSeries):
+                opaque = f"{name}()"
+        elif table.args.get("sample"):
+            opaque = f"a sample of {table.name}"
+        elif dialect == "duckdb" and not table.db and "." in table.name:
+            files.append(table.name)
+        elif table.db or not _is_cte(table):
+            tables.append(Relation(table.catalog, table.db, table.name))
+    if query.find(exp.TableSample):
+        opaque = "a sample"
+    opaque = next((path for path in files if "://" in path), opaque)
+    functions = tuple(query.find_all(exp.Func))
+    return Reads(tuple(dict.fromkeys(tables)), tuple(files), functions, opaque)
+
+
+def function_name(call: exp.Func) -> str:
+    return (call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower()
+
+
+def _paths(call: exp.Func) -> list[str]:
+    """The files that a reader is given, if they are written out."""
+    first = next(call.iter_expressions(), None)
+    if isinstance(first, exp.Dot):
+        first = first.expression
+    given = first.expressions if isinstance(first, exp.Array | exp.Anonymous) else [first]
+    is_list = not isinstance(first, exp.Anonymous) or function_name(first) == "list_value"
+    if is_list and all(isinstance(path, exp.Literal) for path in given):
+        return [path.name for path in given]
+    return []
+
+
+def _is_cte(table: exp.Table) -> bool:
+    """A CTE is visible to the query that it is attached to, and to the CTEs after it."""
+    inner: exp.Expr = table
+    while outer := inner.parent:
+        if isinstance(outer, exp.With):
+            visible = outer.expressions[: None if outer.recursive else inner.index]
+        else:
+            attached = outer.args.get("with_")
+            visible = attached.expressions if attached and attached is not inner else []
+        if any(cte.alias == table.name for cte in visible):
+            return True
+        inner = outer
+    return False

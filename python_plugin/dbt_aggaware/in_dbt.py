@@ -1,0 +1,64 @@
+"""What macros call through the plugin. `adapter` is the wrapper that a macro has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dbt_common.exceptions import CompilationError
+
+from dbt_aggaware.catalog.builder import build_catalog
+from dbt_aggaware.catalog.manifest import Manifest, Node, parse_relation
+from dbt_aggaware.catalog.storage import CATALOG_FILE, load_catalog, save_catalog
+from dbt_aggaware.catalog.suspension import suspended
+from dbt_aggaware.errors import AggawareError
+from dbt_aggaware.rewrite.result import Rewrite
+from dbt_aggaware.warehouse.adapter import AdapterConnection
+
+
+def suspend_catalog(adapter: Any, changing: Sequence[Node]) -> None:
+    """Stop the catalog from relying on what a run is about to change, in case it is killed."""
+    path = _catalog_path(adapter)
+    try:
+        catalog = load_catalog(path)
+    except AggawareError:
+        return
+    if catalog.target == adapter.config.target_name:
+        names = filter(None, (node["relation_name"] for node in changing))
+        relations = {parse_relation(name, catalog.dialect) for name in names}
+        save_catalog(suspended(catalog, set(filter(None, relations))), path)
+
+
+def write_catalog(
+    adapter: Any, graph: Mapping[str, Any], versions: Mapping[str, str | None]
+) -> str | None:
+    """`versions` has the probes that the hook has just run. Returns why it failed, if it did."""
+    connection = AdapterConnection(adapter._adapter)
+    manifest = Manifest(graph, connection.dialect)
+    try:
+        catalog = build_catalog(manifest, connection, adapter.config.target_name, versions)
+        save_catalog(catalog, _catalog_path(adapter))
+    except (AggawareError, OSError) as error:
+        return str(error)
+    return None
+
+
+def rewrite(
+    adapter: Any, graph: Mapping[str, Any], sql: str, approximate: bool, only: list[str] | None
+) -> Rewrite:
+    """Rewrite against a catalog made on the spot, which is therefore live."""
+    from dbt_aggaware.rewrite.rewriter import Rewriter
+
+    connection = AdapterConnection(adapter._adapter)
+    try:
+        catalog = build_catalog(
+            Manifest(graph, connection.dialect), connection, adapter.config.target_name
+        )
+    except AggawareError as error:
+        raise CompilationError(f"aggaware: {error}") from error
+    return Rewriter(catalog).rewrite(sql, approximate=bool(approximate), only=only)
+
+
+def _catalog_path(adapter: Any) -> Path:
+    return Path(adapter.config.project_target_path, CATALOG_FILE)

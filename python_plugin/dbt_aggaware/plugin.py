@@ -1,0 +1,25 @@
+"""Gives macros a way to call Python, as `modules.aggaware`. Every dbt command imports this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from dbt.context import base
+from dbt.plugins.manager import dbtPlugin
+
+
+def _on_demand(name: str) -> Callable[..., Any]:
+    return lambda *arguments: getattr(import_module("dbt_aggaware.in_dbt"), name)(*arguments)
+
+
+_FUNCTIONS = {name: _on_demand(name) for name in ("suspend_catalog", "write_catalog", "rewrite")}
+
+
+class AggawarePlugin(dbtPlugin):
+    def initialize(self) -> None:
+        # dbt has no public way to add to the context of macros.
+        standard = base.get_context_modules
+        if "aggaware" not in standard():
+            base.get_context_modules = lambda: {**standard(), "aggaware": _FUNCTIONS}

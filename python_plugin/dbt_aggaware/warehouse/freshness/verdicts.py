@@ -1,0 +1,110 @@
+"""The rules that turn what probes give into what may be relied on."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, MutableMapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from dbt_aggaware.catalog.model import Rollup, Stamp
+from dbt_aggaware.warehouse.freshness.probes import LOCAL_DIALECTS, Reader
+from dbt_aggaware.warehouse.freshness.remote import changed_at
+
+
+class Verdict(NamedTuple):
+    stale: str | None = None
+    settled_only: bool = False
+
+
+class Judge:
+    """`fresh_at` keeps when each rollup with a `max_staleness` was last seen to be up to date."""
+
+    def __init__(self, reader: Reader, fresh_at: MutableMapping[str, float] | None = None) -> None:
+        self._reader = reader
+        self._fresh_at = {} if fresh_at is None else fresh_at
+        self._now = time.time()
+        self._excused: dict[str, set[str | None]] = {}
+
+    def read(self, rollups: Iterable[Rollup], keys: Sequence[Sequence[Stamp]]) -> None:
+        """Run the probes that the verdicts need: first the quick ones, then the scans if need be."""
+        groups: list[Sequence[Stamp]] = []
+        for rollup in rollups:
+            evidence = rollup.evidence
+            if rollup.unusable:
+                continue
+            groups += [evidence.own, evidence.shapes]
+            if self._is_excused(rollup):
+                for stamp in evidence.inputs:
+                    self._excused.setdefault(stamp.probe, set()).add(stamp.version)
+            else:
+                groups += [evidence.anchors, () if evidence.changed else evidence.inputs]
+        keys = [[stamp for stamp in key if stamp.probe not in self._excused] for key in keys]
+
+        quick = [stamp for group in (*groups, *keys) for stamp in group if not stamp.scans]
+        self._reader.read(quick)
+        moved = {stamp.relation for stamp in quick if self._change([stamp])}
+        scans = [stamp for group in groups if not self._change(group, True) for stamp in group]
+        # A table that is plainly changing is not scanned for the sake of its keys.
+        self._reader.read(scans + [s for key in keys for s in key if s.relation not in moved])
+
+    def verdict(self, rollup: Rollup) -> Verdict:
+        evidence, excused = rollup.evidence, self._is_excused(rollup)
+        replaced = self._change(evidence.own, subject="its table")
+        if replaced and rollup.external and not self._failed(evidence.own):
+            # What keeps it up to date has refreshed it, at some time after it was recorded.
+            excused = excused or self._is_recent(rollup)
+            replaced = None if excused else f"{replaced}: run `aggaware verify`"
+        if reason := replaced or self._change(evidence.shapes):
+            return Verdict(reason)
+        if excused or (rollup.external and self._is_recent(rollup)):
+            return Verdict()
+        reason = evidence.changed or self._change(evidence.inputs)
+        if not reason:
+            if evidence.max_staleness:
+                self._fresh_at[rollup.name] = self._now
+            return Verdict()
+        if rollup.settled and not self._change(evidence.anchors):
+            return Verdict(settled_only=True)
+        return Verdict(reason)
+
+    def proves(self, stamps: Iterable[Stamp]) -> bool:
+        """Whether a key holds. For a rollup that may lag, it must hold on the data of its build."""
+        return all(
+            self._excused[stamp.probe] == {stamp.version}
+            if stamp.probe in self._excused
+            else not self._change([stamp])
+            for stamp in stamps
+        )
+
+    def _is_excused(self, rollup: Rollup) -> bool:
+        allowed = rollup.evidence.max_staleness
+        if not allowed:
+            return False
+        built_at = datetime.fromisoformat(rollup.built_at).timestamp()
+        return self._now < self._fresh_at.get(rollup.name, built_at) + allowed
+
+    def _is_recent(self, rollup: Rollup) -> bool:
+        """Whether the warehouse dates the last change to its table within its `max_staleness`."""
+        allowed = rollup.evidence.max_staleness
+        if not allowed or self._reader.connection.dialect in LOCAL_DIALECTS:
+            return False
+        versions = (self._reader.versions.get(stamp.probe) for stamp in rollup.evidence.own)
+        return any(isinstance(v, str) and self._now < changed_at(v) + allowed for v in versions)
+
+    def _failed(self, stamps: Iterable[Stamp]) -> bool:
+        return not all(isinstance(self._reader.versions.get(s.probe), str) for s in stamps)
+
+    def _change(
+        self, stamps: Sequence[Stamp], quick_only: bool = False, subject: str | None = None
+    ) -> str | None:
+        """The first sign that one of `stamps` no longer holds. A probe that was not run is one."""
+        for stamp in sorted(stamps, key=lambda stamp: stamp.scans):
+            found = self._reader.versions.get(stamp.probe)
+            if (found != stamp.version or found is None) and not (quick_only and stamp.scans):
+                name = subject or stamp.relation.name
+                if isinstance(found, str):
+                    return f"{name} has changed since it was built"
+                cause = str(found or "it is missing or hidden").splitlines()[0]
+                return f"{name} could not be checked: {cause}"
+        return None
