@@ -156,7 +156,7 @@
 #}
 {% macro databricks__version_probes(relation, stored, kind, rows) %}
   {% if not kind %}
-    {% set found = adapter.get_relation(relation.database, relation.schema, relation.identifier, true) %}
+    {% set found = adapter.get_relation(relation.database, relation.schema, relation.identifier, needs_information=true) %}
     {% set is_table = found and found.type in ('table', 'streaming_table') and found.is_delta %}
     {% do return({'known_kind': ('view' if found.is_view else 'table' if is_table else 'other') if found else none}) %}
   {% endif %}
