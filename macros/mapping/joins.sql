@@ -2,8 +2,9 @@
 {% macro _find_joins(scope, origins) %}
     {% set reached = [] %}
     {% for origin in origins %}
-        {% for name, declared in aggaware._declared_joins(scope, origin.node).items()
-            if name != scope.base.name and name not in scope.joinable %}
+        {% set joins = aggaware._declared_joins(scope, origin.node, aggaware._view_declaration(scope, origin.node).get('joins')) %}
+        {% do joins.update(aggaware._declared_joins(scope, origin.node, origin.get('own_joins'))) %}
+        {% for name, declared in joins.items() if name != scope.base.name and name not in scope.joinable %}
             {% set view_name = declared.get('join_to_view', name) | string %}
             {% set parent = declared.get('join_from_view', origin.node.name) %}
             {% do scope.joinable.update({name: {
@@ -23,12 +24,11 @@
 
 
 {#- {name: declaration}, from an object or from a list like Omni's relationships file. -#}
-{% macro _declared_joins(scope, node) %}
+{% macro _declared_joins(scope, node, declared) %}
     {% set where = 'joins of ' ~ node.name %}
     {% set keys = [
         'on_sql', 'join_type', 'relationship_type', 'join_to_view', 'join_to_view_as', 'join_from_view', 'reversible',
     ] %}
-    {% set declared = aggaware._view_declaration(scope, node).get('joins') %}
     {% set joins = {} %}
     {% if aggaware._is_list(declared) %}
         {% for entry in declared %}

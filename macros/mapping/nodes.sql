@@ -11,11 +11,6 @@
 {% endmacro %}
 
 
-{% macro _graph_node(unique_id) %}
-    {{ return(graph.nodes.get(unique_id) or graph.sources.get(unique_id)) }}
-{% endmacro %}
-
-
 {% macro _parent_nodes(node) %}
     {% set parents = [] %}
     {% for unique_id in node.get('depends_on', {}).get('nodes', []) %}

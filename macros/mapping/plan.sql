@@ -15,7 +15,7 @@
         {{ return(scope) }}
     {% endif %}
     {% do aggaware._object(scope, 'materialized_query', mapping,
-        ['base_view', 'fields', 'filters', 'dimensions', 'measures', 'max_staleness']) %}
+        ['base_view', 'fields', 'filters', 'dimensions', 'measures', 'joins', 'max_staleness']) %}
     {% do aggaware._read_mapping(scope, mapping, columns) %}
     {% if not scope.errors %}
         {% do aggaware._add_stored_parts(scope, columns) %}

@@ -38,7 +38,7 @@
 {% endmacro %}
 
 
-{#- Adds `node` to the scope as `name`. `own` has any further dimensions and measures. -#}
+{#- Adds `node` to the scope as `name`. `own` has further dimensions, measures and joins, which win. -#}
 {% macro _open_view(scope, name, node, own={}) %}
     {% set relation = scope.relations.get(node.unique_id) or aggaware._node_relation(node) %}
     {% set columns = aggaware._warehouse_columns(relation) %}
@@ -46,11 +46,14 @@
         'name': name, 'alias': aggaware._quoted(aggaware._stored_name(name)), 'node': node,
         'relation': relation, 'columns': columns or aggaware._declared_columns(node),
         'columns_known': columns | length > 0, 'assumed_columns': {},
-        'dimensions': {}, 'measures': {}, 'resolved': {},
+        'dimensions': {}, 'measures': {}, 'own_joins': own.get('joins'), 'resolved': {},
     } %}
     {% for declaration in (aggaware._view_declaration(scope, node), own) %}
         {% for kind in ('dimensions', 'measures') %}
-            {% do view[kind].update(aggaware._object(scope, kind ~ ' of ' ~ name, declaration.get(kind))) %}
+            {% for field, entry in aggaware._object(scope, kind ~ ' of ' ~ name, declaration.get(kind)).items() %}
+                {% do view.dimensions.pop(field | string, none) %}
+                {% do view[kind].update({field | string: entry}) %}
+            {% endfor %}
         {% endfor %}
     {% endfor %}
     {% do scope.views.update({name: view}) %}

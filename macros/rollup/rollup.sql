@@ -7,14 +7,69 @@
 {% macro rollup() %}
     {% set passed = varargs %}
     {% if not execute %}
+        {#- An incremental rollup replaces its table too: see refresh.sql. -#}
+        {% do config(full_refresh=true, pre_hook='{{ aggaware.check_rollup() }}', post_hook='{{ aggaware.finish_rollup() }}') %}
         {{ return('select 1') }}
+    {% elif model.resource_type == 'unit_test' %}
+        {% do exceptions.raise_compiler_error('dbt hides YAML from unit tests, so aggaware.rollup cannot run in one. Use the data test aggaware.matches_base.') %}
     {% endif %}
 
     {% set plan = aggaware._rollup_plan(model, aggaware._passed_relations(model, passed)) %}
     {% do aggaware._check_inputs_were_passed(plan) %}
     {% do aggaware._raise_mistakes(plan.errors) %}
+    {% do aggaware.rollup_settling(model) %}
     {% do aggaware._command_memory('plans').update({model.unique_id: plan}) %}
-    {{ return(aggaware._select(plan, as_run=true)) }}
+    {% if not aggaware._is_recording() %}
+        {{ return(aggaware._select(plan, as_run=true)) }}
+    {% endif %}
+
+    {% do aggaware._refuse_unprotected_build(plan) %}
+    {% do aggaware.inherit_grants() %}
+    {% do aggaware._default_layout(plan) %}
+    {% do aggaware._prepare_refresh() if model.config.materialized == 'incremental' %}
+    {% set settled_before = aggaware.begin_build(aggaware._select(plan), aggaware._plan_inputs(plan)) %}
+    {% do plan.update(sql=aggaware._refresh_sql(plan, settled_before) or aggaware._select(plan, as_run=true) ~ aggaware._order_by(plan)) %}
+    {{ return(plan.sql) }}
+{% endmacro %}
+
+
+{#- The pre-hook that `rollup` gives its model. Only now has dbt compiled the ephemeral models that
+    it reads, so only now can the fields taken for their columns be checked. -#}
+{% macro check_rollup() %}
+    {% set plan = aggaware._command_memory('plans').get(model.unique_id) if execute %}
+    {% if plan %}
+        {% for view in plan.views.values() if view.relation.is_cte and view.assumed_columns %}
+            {% set columns = get_columns_in_query(aggaware._ephemeral_with_clause(plan, model) ~ 'select * from ' ~ view.relation.render()) %}
+            {% for column, where in view.assumed_columns.items() if not aggaware._spelled(column, columns) %}
+                {% do aggaware._unknown_field(plan, view, where, column, columns) %}
+            {% endfor %}
+        {% endfor %}
+        {% do aggaware._raise_mistakes(plan.errors) %}
+    {% endif %}
+    {{ return('') }}
+{% endmacro %}
+
+
+{#- The post-hook that `rollup` gives its model. It runs after those that may add policies. -#}
+{% macro finish_rollup() %}
+    {% set plan = aggaware._command_memory('plans').get(model.unique_id) if execute %}
+    {% if plan %}
+        {% do adapter.drop_relation(plan.staged) if plan.get('staged') %}
+        {% do aggaware._withdraw_unprotected_table(plan) %}
+        {% do plan.update(definition=aggaware.rollup_definition(model, []).sql) %}
+        {#- Otherwise the table is taken as hand-written, and is compared with its mapping. -#}
+        {% do aggaware.finish_build() if aggaware._is_whole_model(plan.sql) %}
+    {% endif %}
+    {{ return('') }}
+{% endmacro %}
+
+
+{% macro _is_whole_model(sql) %}
+    {% set rest = namespace(code=model.compiled_code.replace(sql, '')) %}
+    {% for cte in model.extra_ctes %}
+        {% set rest.code = rest.code.replace(cte.sql, '') %}
+    {% endfor %}
+    {{ return(modules.re.sub('(?s)--[^\\n]*|/\\*.*?\\*/|[\\s,]', '', rest.code) in ('', 'with')) }}
 {% endmacro %}
 
 
@@ -24,7 +79,7 @@
         {% do exceptions.raise_compiler_error('Rollup ' ~ node.name ~ ": aggaware.rollup takes ref() and source(), but got '" ~ argument ~ "'.") %}
     {% endfor %}
     {% set relations = {} %}
-    {% for parent in aggaware._parent_nodes(node) if parent.resource_type != 'function' %}
+    {% for parent in aggaware._parent_nodes(node) %}
         {% set usual = builtins.source(parent.source_name, parent.name) if parent.resource_type == 'source'
             else builtins.ref(parent.package_name, parent.name, version=parent.get('version')) %}
         {#- A project's own ref() may point into another schema. -#}

@@ -5,16 +5,14 @@
     {% if declaration is not mapping or declaration.get('settles_after') is none %}
         {{ return(none) }}
     {% endif %}
-    {% set scope = aggaware._new_scope('View ' ~ node.name, node, {}) %}
-    {% set duration = aggaware._duration(scope, 'settles_after', declaration.settles_after) %}
+    {% set subject = 'view ' ~ node.name ~ ', settles_after' %}
     {% if not node.config.get('event_time') %}
-        {% do aggaware._mistake(scope, 'settles_after', "it needs dbt's config event_time, to name the column that dates a row.") %}
+        {% do exceptions.raise_compiler_error('aggaware, ' ~ subject ~ ": it needs dbt's config event_time, to name the column that dates a row.") %}
     {% endif %}
-    {% do aggaware._raise_mistakes(scope.errors) %}
     {{ return({
         'base': node.unique_id,
         'column': node.config.event_time | trim('"`'),
-        'seconds': aggaware._longest_seconds(duration.count, duration.unit),
+        'seconds': aggaware.duration_seconds(declaration.settles_after, subject),
     }) }}
 {% endmacro %}
 
@@ -29,4 +27,13 @@
     {% endfor %}
     {% set made = promises | select | list %}
     {{ return(made[0] if made | length == 1 else none) }}
+{% endmacro %}
+
+
+{#- The seconds in a duration such as "90 minutes". A month counts as 31 days. -#}
+{% macro duration_seconds(text, subject) %}
+    {% set scope = aggaware._new_scope('aggaware', {}, {}) %}
+    {% set duration = aggaware._duration(scope, subject, text) %}
+    {% do aggaware._raise_mistakes(scope.errors) %}
+    {{ return(aggaware._longest_seconds(duration.count, duration.unit)) }}
 {% endmacro %}

@@ -4,6 +4,7 @@ import uuid
 from contextlib import closing
 
 import pytest
+
 from dbt_projects import DbtProject
 from postgres_server import postgres_server, programs
 from requirements import require

@@ -14,7 +14,7 @@ PACKAGE_FILES = ("dbt_project.yml", "macros")
 
 
 class DbtProject:
-    """Builds into the schema `main`: on Postgres given `psycopg2.connect`'s arguments, else DuckDB."""
+    """Builds into the schema `main` of DuckDB, or of Postgres given `psycopg2.connect`'s keys."""
 
     def __init__(self, directory, postgres=None, **settings):
         self.directory = Path(directory)

@@ -1,0 +1,207 @@
+{#- A rollup must show each reader just what its inputs would. So it must carry each of their
+    protections (see declared.sql) on the same columns, kept as plain keys, and have no other. -#}
+
+{#- Why the built table `relation` of the rollup `node` must not be read, or none.
+    `relations` is {unique_id: relation} for what it reads. -#}
+{% macro access_refusal(node, relation, relations={}) %}
+    {% set plan = aggaware._command_memory('plans').get(node.unique_id) %}
+    {% set protections = plan.protections if plan and 'protections' in plan
+        else aggaware._input_protections(relations | list or node.get('depends_on', {}).get('nodes', []), relations) %}
+    {% if protections and not plan and aggaware._meta(node, 'materialized_query') is mapping %}
+        {% set plan = aggaware._rollup_plan(node, relations, aggaware._warehouse_columns(relation) | list) %}
+    {% endif %}
+    {% set needs = aggaware._needed_protections(node, plan if plan and not plan.errors else none, protections) %}
+    {% set carried = aggaware._protections_of(node, relation) %}
+    {{ return(needs.refusal or aggaware._missing_protection(needs.needed, carried) or aggaware._extra_protection(needs.needed, carried)) }}
+{% endmacro %}
+
+
+{#- Stops a build that cannot end well. Whether hooks add what is missing shows only afterwards. -#}
+{% macro _refuse_unprotected_build(plan) %}
+    {% set inputs = aggaware._plan_inputs(plan) %}
+    {% do plan.update(protections=aggaware._input_protections(inputs | list, inputs)) %}
+    {% set needs = aggaware._needed_protections(model, plan, plan.protections) %}
+    {% set may_gain_protection = model.config['post-hook'] | length > 1 or aggaware._declared_protections(model) %}
+    {% do aggaware._raise_refusal(needs.refusal or (not may_gain_protection and aggaware._missing_protection(needs.needed, []))) %}
+{% endmacro %}
+
+
+{% macro _withdraw_unprotected_table(plan) %}
+    {% set refusal = aggaware.access_refusal(model, this) %}
+    {#- Where dbt builds in a transaction, the error undoes the build. -#}
+    {% if refusal and adapter.type() not in ('postgres', 'duckdb') %}
+        {% do adapter.drop_relation(load_relation(this) or this.incorporate(type='view' if model.config.materialized == 'view' else 'table')) %}
+    {% endif %}
+    {% do aggaware._raise_refusal(refusal) %}
+{% endmacro %}
+
+
+{% macro _raise_refusal(refusal) %}
+    {% if refusal %}
+        {% do exceptions.raise_compiler_error('Rollup ' ~ model.name ~ ' is not built, because ' ~ refusal ~ '.'
+            ~ (' A table left by an earlier build is not protected either: drop it.' if load_relation(this) else '')) %}
+    {% endif %}
+{% endmacro %}
+
+
+{% macro _protections_of(node, relation) %}
+    {% set declared = aggaware._declared_protections(node) %}
+    {% set found = [] if aggaware._is_ephemeral(node) else aggaware._found_protections(relation) %}
+    {% set declares_row_policy = 'row policy' in declared | map(attribute='kind') %}
+    {{ return(declared + (found | rejectattr('unless_declared') | list if declares_row_policy else found)) }}
+{% endmacro %}
+
+
+{#- The protections of the nodes `ids`, each with its `node`. Those that reach one through a view
+    or an ephemeral model are marked `behind`, with the name of the table that has them. -#}
+{% macro _input_protections(ids, relations) %}
+    {% set protections = [] %}
+    {% for id in ids if aggaware._graph_node(id) %}
+        {% set node = aggaware._graph_node(id) %}
+        {% for protection in aggaware._protections_of(node, relations.get(id) or aggaware._node_relation(node)) %}
+            {% do protections.append(dict(protection, node=node)) %}
+        {% endfor %}
+        {% for under in aggaware._nodes_behind(node, {}).values() %}
+            {% set relation = aggaware._node_relation(under) if aggaware._is_ephemeral(under) else aggaware._relation_read(under) %}
+            {% for protection in aggaware._protections_of(under, relation) %}
+                {% do protections.append(dict(protection, node=node, behind=under.name)) %}
+            {% endfor %}
+        {% endfor %}
+    {% endfor %}
+    {{ return(protections) }}
+{% endmacro %}
+
+
+{% macro _nodes_behind(node, found) %}
+    {% if node.config.get('materialized') in ('view', 'ephemeral') %}
+        {% for parent in aggaware._parent_nodes(node) if parent.unique_id not in found %}
+            {% do found.update({parent.unique_id: parent}) %}
+            {% do aggaware._nodes_behind(parent, found) %}
+        {% endfor %}
+    {% endif %}
+    {{ return(found) }}
+{% endmacro %}
+
+
+{#- What the rollup must carry, with its own names for the columns, or a `refusal` if nothing would
+    do. `plan` is none for a rollup that only its SQL defines. -#}
+{% macro _needed_protections(node, plan, protections) %}
+    {% set needed = [] %}
+    {% for protection in protections if protection.kind != 'mask' or protection.behind or aggaware._reads_column(node, plan, protection) %}
+        {% set has = (protection.behind ~ ', which it reads through ' ~ protection.node.name ~ ',' if protection.behind else protection.node.name)
+            ~ ' has ' ~ aggaware._describe_protection(protection) %}
+        {% set keys = aggaware._plain_keys(plan, protection.node) if plan else {} %}
+        {% set obstacle = aggaware._obstacle(plan, protection, keys) %}
+        {% if obstacle %}
+            {{ return({'refusal': has ~ ', and ' ~ obstacle, 'needed': []}) }}
+        {% endif %}
+        {% set columns = [] %}
+        {% for column in protection.columns %}
+            {% do columns.append(keys[column | lower]) %}
+        {% endfor %}
+        {% do needed.append(dict(protection, has=has, columns=columns, column=protection.column and keys[protection.column | lower])) %}
+    {% endfor %}
+    {{ return({'refusal': none, 'needed': needed}) }}
+{% endmacro %}
+
+
+{% macro _obstacle(plan, protection, keys) %}
+    {% set is_mask = protection.kind == 'mask' %}
+    {% if protection.behind or protection.columns is none %}
+        {{ return('no rollup can be shown to carry the same') }}
+    {% elif not plan %}
+        {{ return('only a rollup with a mapping can be shown to carry the same') }}
+    {% elif protection.binds_builder %}
+        {{ return("dbt's role is subject to it, so the rollup would lack rows that others may see") }}
+    {% elif protection.node.unique_id in plan.joins | map(attribute='view.node.unique_id') %}
+        {{ return('a rollup cannot carry that of a joined view: store the join key instead') }}
+    {% elif is_mask and aggaware._mentions(aggaware._computed_sql(plan), protection.column) %}
+        {{ return('the mapping computes with that column, where it can only be a field as it is') }}
+    {% endif %}
+    {% for column in protection.columns + ([protection.column] if is_mask else []) if column | lower not in keys %}
+        {{ return('its column ' ~ column ~ ' is not among the fields') }}
+    {% endfor %}
+    {{ return(none) }}
+{% endmacro %}
+
+
+{#- {column of `node` in lower case: the rollup's column that holds it unchanged}. -#}
+{% macro _plain_keys(plan, node) %}
+    {% set keys = {} %}
+    {% for output in plan.outputs if aggaware._is_plain_key(output) and plan.views[output.field.view].node.unique_id == node.unique_id %}
+        {% do keys.setdefault(output.field.column | lower, output.name | lower) %}
+    {% endfor %}
+    {{ return(keys) }}
+{% endmacro %}
+
+
+{% macro _is_plain_key(output) %}
+    {{ return(output.field and not output.measure and output.field.column and not output.field.timeframe) }}
+{% endmacro %}
+
+
+{#- All the SQL of a plan but its plain keys. A second copy of a key counts as computed. -#}
+{% macro _computed_sql(plan) %}
+    {% set pieces = plan.filters.rows + plan.filters.groups + plan.joins | map(attribute='condition') | select | list %}
+    {% for output in plan.outputs %}
+        {% set is_copy = output.sql in plan.outputs[:loop.index0] | map(attribute='sql') %}
+        {% do pieces.append(output.sql) if is_copy or not aggaware._is_plain_key(output) %}
+    {% endfor %}
+    {{ return(pieces | join('\n')) }}
+{% endmacro %}
+
+
+{% macro _reads_column(node, plan, mask) %}
+    {% if plan %}
+        {{ return(mask.column | lower in aggaware._plain_keys(plan, mask.node) or aggaware._mentions(aggaware._computed_sql(plan), mask.column)) }}
+    {% endif %}
+    {% set sql = node.get('compiled_code') or '*' %}
+    {{ return(aggaware._mentions(sql, mask.column) or modules.re.search('(?i)(^|select|distinct|all|[,.])\\s*\\*', sql) is not none) }}
+{% endmacro %}
+
+
+{% macro _describe_protection(protection) %}
+    {{ return('the ' ~ protection.kind ~ ' ' ~ protection.name ~ (' on ' ~ protection.column if protection.column else '')) }}
+{% endmacro %}
+
+
+{#- dbt's configs may name a policy without the database and schema that the warehouse reports. -#}
+{% macro _same_protection(needed, carried) %}
+    {% set one, other = '.' ~ needed.rule, '.' ~ carried.rule %}
+    {{ return(
+        needed.kind == carried.kind and (one.endswith(other) or other.endswith(one)) and not carried.behind
+        and needed.column | lower == carried.column | lower
+        and carried.columns is not none and needed.columns == carried.columns | map('lower') | list
+    ) }}
+{% endmacro %}
+
+
+{#- What the warehouse enforces on an input, it must be seen to enforce on the rollup. -#}
+{% macro _missing_protection(needed, carried) %}
+    {% for need in needed %}
+        {% set matches = [] %}
+        {% for protection in carried if protection.found or not need.found %}
+            {% do matches.append(protection) if aggaware._same_protection(need, protection) %}
+        {% endfor %}
+        {% if not matches %}
+            {{ return(need.has ~ ', which the rollup lacks' ~ (
+                ': add the post-hook "{{ aggaware.copy_row_policies() }}"' if adapter.type() == 'postgres' and need.found and not need.column else ''
+            )) }}
+        {% endif %}
+    {% endfor %}
+    {{ return(none) }}
+{% endmacro %}
+
+
+{% macro _extra_protection(needed, carried) %}
+    {% for protection in carried %}
+        {% set matches = [] %}
+        {% for need in needed if aggaware._same_protection(need, protection) %}
+            {% do matches.append(need) %}
+        {% endfor %}
+        {% if not matches %}
+            {{ return('it has ' ~ aggaware._describe_protection(protection) ~ ', which its inputs lack, so it would give other answers') }}
+        {% endif %}
+    {% endfor %}
+    {{ return(none) }}
+{% endmacro %}

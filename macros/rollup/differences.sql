@@ -1,0 +1,76 @@
+{#- A SELECT of the rows on which the table `relation` and its defining query differ, each with
+    `found_in`: 'rollup', 'base', or 'both' where only floating-point values are apart.
+
+    Rows are paired on their exact columns, so no keys need be known. Columns that the warehouse
+    cannot compare, or that two builds need not fill alike, such as sketches, are left out. -#}
+{% macro differences_sql(definition_sql, relation) %}
+    {% set outputs = get_columns_in_query(definition_sql ~ '\n') %}
+    {% set exact, floats, from_table, from_base = [], {}, [], [] %}
+    {% for name, data_type in aggaware._warehouse_columns(relation).items() if aggaware._is_comparable(data_type) %}
+        {% set output = aggaware._spelled(name, outputs) %}
+        {% if output %}
+            {% set column = aggaware._quoted(name) %}
+            {% set tolerance = aggaware._float_tolerance(data_type) %}
+            {% do floats.update({column: tolerance}) if tolerance else exact.append(column) %}
+            {% do from_table.append(column) %}
+            {% do from_base.append(aggaware._quoted(output)) %}
+        {% endif %}
+    {% endfor %}
+
+    {% set sql -%}
+with aggaware_sides as (
+    select {{ (['1 as side__'] + from_table) | join(', ') }} from {{ relation.render() }}
+    union all
+    select {{ (['2'] + from_base) | join(', ') }} from (
+{{ definition_sql }}
+    ) as defined
+),
+aggaware_numbered as (
+    select *, row_number() over (
+        partition by {{ (['side__'] + exact) | join(', ') }} order by {{ floats | join(', ') or 'side__' }}
+    ) as number__
+    from aggaware_sides
+),
+aggaware_paired as (
+    select {{ (exact + ['sum(side__) as sides__']) | join(', ') }}
+    {%- for column in floats %},
+        max(case when side__ = 1 then {{ column }} end) as rollup__{{ loop.index }},
+        max(case when side__ = 2 then {{ column }} end) as base__{{ loop.index }}
+    {%- endfor %}
+    from aggaware_numbered
+    group by {{ (exact + ['number__']) | join(', ') }}
+)
+select
+    {{ (exact + ["case sides__ when 1 then 'rollup' when 2 then 'base' else 'both' end as found_in"]) | join(', ') }}
+    {%- for column in floats %},
+    rollup__{{ loop.index }} as {{ column }}, base__{{ loop.index }} as {{ column[0] }}base_{{ column[1:] }}
+    {%- endfor %}
+from aggaware_paired
+where sides__ <> 3
+    {%- for tolerance in floats.values() %}
+    or not {{ aggaware._floats_agree('rollup__' ~ loop.index, 'base__' ~ loop.index, tolerance) }}
+    {%- endfor %}
+    {%- endset %}
+    {{ return(sql) }}
+{% endmacro %}
+
+
+{% macro _is_comparable(data_type) %}
+    {% set opaque = '(?i)hll|tdigest|user-defined|binary|bytes|object|variant|json\\b|xml|geo|array|struct|record|map|.*\\[\\d*\\]' %}
+    {{ return(not modules.re.match(opaque, data_type)) }}
+{% endmacro %}
+
+
+{#- The relative error that summing in another order may cause. None for a type that is exact. -#}
+{% macro _float_tolerance(data_type) %}
+    {% if data_type | lower in ('real', 'float4') or (data_type | lower == 'float' and adapter.type() in ('duckdb', 'databricks')) %}
+        {{ return('1e-4') }}
+    {% endif %}
+    {{ return('1e-9' if modules.re.fullmatch('(?i)float\\d*|double( precision)?', data_type) else none) }}
+{% endmacro %}
+
+
+{% macro _floats_agree(left, right, tolerance) %}
+    {{ return('coalesce(' ~ left ~ ' is not distinct from ' ~ right ~ ' or abs(' ~ left ~ ' - ' ~ right ~ ') < '
+        ~ tolerance ~ ' * (1 + least(abs(' ~ left ~ '), abs(' ~ right ~ '))), false)') }}
+{% endmacro %}
