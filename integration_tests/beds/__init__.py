@@ -1,0 +1,74 @@
+"""What stands in for each warehouse. A bed yields the variables that profiles.yml reads."""
+
+import os
+import socket
+import subprocess
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from postgres_server import postgres_server
+
+LOOPBACK = "127.0.0.1"
+STAY_LOCAL = {
+    "DO_NOT_TRACK": "1",
+    "NO_GCE_CHECK": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
+    "SPARK_LOCAL_IP": LOOPBACK,
+    "BIGQUERY_HOST": LOOPBACK,
+    "no_proxy": LOOPBACK,
+}
+START_SECONDS = 300
+
+
+@contextmanager
+def local_bed(adapter, folder):
+    os.environ.update(STAY_LOCAL)
+    if adapter == "postgres":
+        import psycopg2
+
+        with postgres_server() as server:
+            with closing(psycopg2.connect(**server)) as connection, connection:
+                connection.cursor().execute("create extension hll; create extension tdigest")
+            yield _address(server["host"], server["port"])
+    elif adapter in ("snowflake", "bigquery"):
+        with _emulator(adapter, folder) as port:
+            yield _address(LOOPBACK, port)
+    elif adapter == "databricks":
+        from beds.spark import spark_behind_the_connector
+
+        with spark_behind_the_connector(folder):
+            yield {}
+    else:
+        yield {}
+
+
+def _address(host, port):
+    return {"AGGAWARE_TEST_HOST": host, "AGGAWARE_TEST_PORT": str(port)}
+
+
+@contextmanager
+def _emulator(adapter, folder):
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    python = os.environ["AGGAWARE_TEST_EMULATOR_PYTHON"]
+    command = [python, Path(__file__).with_name(f"{adapter}_server.py"), str(port)]
+    log = folder / "emulator.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as server,
+    ):
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not _listens(port):
+                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+                time.sleep(0.1)
+            yield port
+        finally:
+            server.kill()
+
+
+def _listens(port):
+    with socket.socket() as client:
+        return client.connect_ex((LOOPBACK, port)) == 0

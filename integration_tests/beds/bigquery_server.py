@@ -1,0 +1,145 @@
+"""local-bigquery, in memory, with Google's analyzer in front of every statement.
+
+Stand-ins: an HLL or KLL sketch is the exact list of its values, as bytes; and a table's time of
+last change moves when DML touches it.
+"""
+
+import functools
+import sys
+import threading
+from pathlib import Path
+
+import duckdb
+import uvicorn
+from bigquery_analyzer import Analyzer
+from local_bigquery.app import app
+from local_bigquery.catalog import metadata, names, tables
+from local_bigquery.engine import database
+from local_bigquery.errors import BigQueryError
+from local_bigquery.jobs import query
+from local_bigquery.models import DatasetReference, JobConfigurationQuery
+from local_bigquery.settings import settings
+from local_bigquery.sql import dialect, native, rules, script
+from sqlglot import exp
+
+PROJECT = settings.default_project_id
+SKETCHES = """
+create macro bq._pack(items) as case when len(items) > 0 then encode(to_json(items)::varchar) end;
+create macro bq._hashes(s) as decode(s)::json::ubigint[];
+create macro bq._numbers(s) as decode(s)::json::double[];
+create macro bq.hll_count_init(x, p := 15) as bq._pack(list(distinct hash(x)) filter (x is not null));
+create macro bq.hll_count_merge_partial(s) as bq._pack(list_distinct(flatten(list(bq._hashes(s)))));
+create macro bq.hll_count_extract(s) as coalesce(len(bq._hashes(s)), 0);
+create macro bq.hll_count_merge(s) as bq.hll_count_extract(bq.hll_count_merge_partial(s));
+create macro bq.kll_quantiles_merge_partial(s) as bq._pack(flatten(list(bq._numbers(s))));
+"""
+TYPED_SKETCHES = """
+create macro bq.kll_quantiles_init_{name}(x, p := 1000) as bq._pack(list(x) filter (x is not null));
+create macro bq.kll_quantiles_extract_point_{name}(s, q) as
+    list_aggregate(bq._numbers(s), 'quantile_disc', q)::{type};
+create macro bq.kll_quantiles_extract_{name}(s, n) as list_aggregate(
+    bq._numbers(s), 'quantile_disc', list_transform(range(n + 1), lambda i: i / n))::{type}[];
+create macro bq.kll_quantiles_merge_point_{name}(s, q) as
+    bq.kll_quantiles_extract_point_{name}(bq.kll_quantiles_merge_partial(s), q);
+create macro bq.kll_quantiles_merge_{name}(s, n) as
+    bq.kll_quantiles_extract_{name}(bq.kll_quantiles_merge_partial(s), n);
+"""
+
+analyzer = Analyzer()
+one_at_a_time = threading.RLock()
+execute_unchecked, run_statement = query.execute, query._statement
+
+
+@functools.cache
+def connect_in_memory():
+    """As the emulator's own, less the two DuckDB extensions that it would download."""
+    config = {"TimeZone": "UTC", "threads": 1, "autoinstall_known_extensions": False}
+    connection = duckdb.connect(config=config)
+    for name in ("emulator", "bq", PROJECT):
+        connection.execute(f"attach ':memory:' as {database.quote(name)}")
+    database._attached.add(PROJECT)
+    connection.execute(database.EMULATOR_SCHEMA)
+    native.register(connection)
+    for path in dialect.FUNCTIONS:
+        if path.stem != "geography":
+            connection.execute(dialect.MACRO.sub(r"CREATE MACRO bq.main.\1", path.read_text()))
+    connection.execute(SKETCHES)
+    for name, kind in (("int64", "bigint"), ("float64", "double")):
+        connection.execute(TYPED_SKETCHES.format(name=name, type=kind))
+    return connection
+
+
+def call_sketch_stand_ins(tree, context):
+    for dot in reversed(list(tree.find_all(exp.Dot))):
+        family, function = dot.this.name.lower(), dot.expression
+        if family in ("hll_count", "kll_quantiles") and isinstance(function, exp.Anonymous):
+            dot.replace(dialect.macro(f"{family}_{function.name.lower()}", *function.expressions))
+    return tree
+
+
+def columns_with_collation(project, dataset):
+    header, rows = rules.information_schema.column_list(project, dataset)
+    return [*header, "collation_name"], [[*row, "NULL"] for row in rows]
+
+
+def analyze(config):
+    """The names and types of the last statement's columns."""
+
+    def fields_of(table):
+        path = ".".join(f"`{part}`" for part in table.split("."))
+        probe = JobConfigurationQuery(
+            query=f"select * from {path}", defaultDataset=config.defaultDataset
+        )
+        try:
+            with database.cursor() as cursor:
+                statistics, _, _ = execute_unchecked(cursor, PROJECT, None, probe, dry_run=True)
+        except BigQueryError:
+            return None
+        return statistics.dump()["schema"]["fields"]
+
+    parameters = [(p.name, p.parameterType.type) for p in config.queryParameters or ()]
+    statements = script.parse_script(config.query)
+    with one_at_a_time:
+        try:
+            return [analyzer.outputs(each.text, fields_of, parameters) for each in statements][-1]
+        except Exception as error:
+            raise BigQueryError("invalidQuery", f"ZetaSQL: {error}") from error
+
+
+def execute_checked(cursor, project, job, config, *rest, **options):
+    try:
+        with one_at_a_time:
+            analyze(config)
+            config = config.replace(query=config.query.replace("@@dataset_project_id", "null"))
+            statistics, children, destination = execute_unchecked(
+                cursor, project, job, config, *rest, **options
+            )
+    except Exception as error:
+        print(f"{error}\n{config.query}\n", flush=True)
+        raise
+    if statistics.statementType == "CREATE_TABLE_AS_SELECT":
+        destination = statistics.ddlTargetTable  # dbt asks the job for the table that it made.
+    return statistics, children, destination
+
+
+def run_and_note_change(cursor, tree, context, *rest):
+    statistics = run_statement(cursor, tree, context, *rest)
+    if isinstance(tree, names.DML):
+        table = query._target(tree, context)
+        tables.record(*table, tables.load(*table).replace(lastModifiedTime=metadata.now()))
+    return statistics
+
+
+def outputs(sql: str, dataset: str):
+    default = DatasetReference(projectId=PROJECT, datasetId=dataset)
+    return analyze(JobConfigurationQuery(query=sql, defaultDataset=default))
+
+
+if __name__ == "__main__":
+    settings.data_dir = Path.cwd()
+    database._connect = connect_in_memory
+    rules.STATEMENT_RULES.insert(0, call_sketch_stand_ins)
+    rules.information_schema.VIEWS["COLUMNS"] = columns_with_collation
+    query.execute, query._statement = execute_checked, run_and_note_change
+    app.add_api_route("/outputs", outputs)
+    uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")

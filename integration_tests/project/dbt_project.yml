@@ -1,0 +1,8 @@
+name: bikes
+profile: bikes
+flags:
+  send_anonymous_usage_stats: false
+  require_generic_test_arguments_property: true
+models:
+  bikes:
+    +materialized: table

@@ -1,0 +1,84 @@
+models:
+  - name: daily_trips
+    data_tests: [aggaware.matches_base]
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields:
+            "trips.started_at[date]": day
+            trips.station_id: station_id
+            trips.is_long: is_long
+            trips.count: trips
+            trips.fares: fares
+            trips.fare_average: fare_average
+            trips.top_fare: top_fare
+            trips.member_fares: member_fares
+            trips.minutes_average: minutes_average
+            trips.distance_stddev: distance_stddev
+
+  - name: weekly_passes
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields: ["trips.started_at[week]", trips.pass, trips.count, trips.riders]
+
+  - name: district_months
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields:
+            "trips.started_at[month]": month
+            stations.district: district
+            trips.fares: fares
+
+  - name: pass_distances
+    config: { meta: { materialized_query: true } }
+
+  - name: daily_payments
+    config:
+      meta:
+        materialized_query:
+          base_view: payments
+          fields:
+            "payments.paid_at[date]": day
+            payments.tender: tender
+            payments.takings: takings
+
+  - name: monthly_sketches
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields:
+            "trips.started_at[month]": month
+            trips.station_id: station_id
+            trips.rider_sketch: rider_sketch
+            trips.pass_sketch: pass_sketch
+            trips.start_sketch: start_sketch
+            trips.fare_sketch: fare_sketch
+            trips.distance_quantiles: distance_quantiles
+            trips.minutes_quantiles: minutes_quantiles
+
+  - name: station_top_passes
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields: [trips.station_id, trips.top_passes]
+
+  - name: station_minhashes
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields: [trips.station_id, trips.rider_minhash]
+
+  - name: rider_bitmaps
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields: [trips.station_id, trips.is_long, trips.rider_bitmap]

@@ -1,0 +1,3 @@
+{{ config(enabled=target.type in ('snowflake', 'databricks')) }}
+
+{{ aggaware.rollup(ref('trips')) }}

@@ -1,0 +1,33 @@
+"""The `warehouse` fixture has run `dbt build`, with its `matches_base` test."""
+
+import json
+
+import pytest
+from warehouse import ADAPTER, assert_same
+
+
+def test_a_mapping_holds_what_it_says(warehouse):
+    expected = "select station_id, sum(fare) as fares, max(fare) as top from bikes.trips group by 1"
+    stored = "select station_id, sum(fares), max(top_fare) from bikes.daily_trips group by 1"
+    expected = warehouse.run(expected)
+    assert_same(expected, expected._replace(rows=warehouse.run(stored).rows))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        pytest.param(
+            {"kind": "minhash_sketch"},
+            f"{ADAPTER} has no minhash_sketch. It offers: distinct_sketch, quantile_sketch",
+            marks=pytest.mark.skipif(ADAPTER == "snowflake", reason="it has every sketch"),
+        ),
+        ({"kind": "distinct_sketch", "precision": 2}, "is a whole number from"),
+        ({"kind": "quantile_sketch", "data_type": "date"}, "needs numbers, not date"),
+    ],
+)
+def test_a_sketch_that_cannot_be_built_is_a_clear_error(warehouse, arguments, message):
+    output = warehouse.dbt(
+        "run-operation", "try_sketch", "--args", json.dumps(arguments), fails=True
+    )
+    assert "measure m" in output
+    assert message in output

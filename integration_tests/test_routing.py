@@ -1,0 +1,57 @@
+"""Each query in queries/ is rewritten by `dbt run-operation`, then run both ways.
+
+A query's heading names the rollup that it must read, or `base` if it must stay as it is.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from warehouse import ADAPTER, assert_same
+
+HEADING = re.compile(r"^-- (\w+)(, estimated)?: (.*)\n((?s:.*?));$", re.M)
+
+
+class Case(NamedTuple):
+    rollup: str
+    estimated: str
+    title: str
+    sql: str
+
+
+CASES = [
+    Case(*found)
+    for name in ("common", ADAPTER)
+    for found in HEADING.findall((Path(__file__).parent / "queries" / f"{name}.sql").read_text())
+]
+
+
+@pytest.fixture(scope="module")
+def rewritten(warehouse):
+    queries = {"queries": [warehouse.sql(case.sql) for case in CASES]}
+    output = warehouse.dbt("-q", "run-operation", "rewrite_all", "--args", json.dumps(queries))
+    return dict(zip(CASES, json.loads(output.splitlines()[-1]), strict=True))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.title)
+def test_a_query_gives_the_same_answer(warehouse, rewritten, case):
+    if case.rollup == "base":
+        assert rewritten[case] == warehouse.sql(case.sql)
+        return
+    assert case.rollup in rewritten[case], warehouse.aggaware("explain", case.sql)
+    # One estimate is no yardstick for another.
+    exact = case.sql.replace("approx_count_distinct(", "count(distinct ")
+    original = warehouse.run(case.sql)
+    expected = original if exact == case.sql else original._replace(rows=warehouse.run(exact).rows)
+    assert_same(expected, warehouse.run(rewritten[case]), estimated=bool(case.estimated))
+
+
+def test_the_operation_prints_only_sql_when_quiet(warehouse):
+    fields = {"fields": ["trips.started_at[month]", "trips.count"]}
+    sql = warehouse.dbt(
+        "-q", "run-operation", "aggaware.rewrite_query", "--args", json.dumps(fields)
+    )
+    assert "daily_trips" in sql or "district_months" in sql
+    assert sum(trips for _, trips in warehouse.run(sql).rows) == 10_000

@@ -1,0 +1,65 @@
+"""These change the data, so each builds again what it has made stale."""
+
+import pytest
+from warehouse import assert_same
+
+from dbt_aggaware import Router
+
+SHORTEST = (
+    "select pass, min(distance) as shortest from bikes.trips where station_id <= 3 group by 1"
+)
+TAKINGS = (
+    "select tender, sum(amount) as takings, count(*) as payments from bikes.payments group by 1"
+)
+
+
+@pytest.fixture(scope="module")
+def route(warehouse):
+    """The rollups that a query reads now, once its answer is seen to be right."""
+    router = Router.from_project()
+
+    def checked(sql):
+        rewrite = router.rewrite(warehouse.sql(sql))
+        assert_same(warehouse.run(sql), warehouse.run(rewrite.sql))
+        return rewrite.rollups
+
+    return checked
+
+
+def test_a_change_from_outside_dbt_is_seen(warehouse, route):
+    assert route(SHORTEST) == ["pass_distances"]
+    warehouse.run("delete from bikes.trips where distance < 200", write=True)
+    assert route(SHORTEST) == []
+    warehouse.dbt("run", "-s", "pass_distances")
+    assert route(SHORTEST) == ["pass_distances"]
+
+
+def test_a_change_to_the_rollup_itself_is_seen(warehouse, route):
+    warehouse.dbt("run", "-s", "pass_distances")
+    warehouse.run("delete from bikes.pass_distances where pass = 'day'", write=True)
+    assert route(SHORTEST) == []
+    warehouse.run("drop table bikes.pass_distances", write=True)
+    assert route(SHORTEST) == []
+
+
+def test_a_run_of_the_base_alone_is_seen(warehouse, route):
+    warehouse.dbt("run", "-s", "pass_distances")
+    warehouse.dbt("run", "-s", "trips")
+    assert route(SHORTEST) == []
+
+
+def test_a_refresh_recomputes_only_what_has_not_settled(warehouse, route):
+    assert route(TAKINGS) == ["daily_payments"]
+    late = "select id + 1000, paid_at, tender, amount from bikes.payments where id > 980 or id = 0"
+    warehouse.run(f"insert into bikes.payments {late}", write=True)
+    warehouse.run("delete from bikes.payments where id > 950 and tender = 'cash'", write=True)
+    assert route(TAKINGS) == ["daily_payments"]
+
+    warehouse.dbt("run", "-s", "daily_payments")
+    assert route(TAKINGS) == ["daily_payments"]
+    assert "daily_payments" in warehouse.aggaware("verify", "--only", "daily_payments")
+
+    # Breaking the promise shows that a settled bucket is not read again.
+    warehouse.run("delete from bikes.payments where id = 1", write=True)
+    warehouse.dbt("run", "-s", "daily_payments")
+    warehouse.aggaware("verify", "--only", "daily_payments", status=1)

@@ -1,0 +1,56 @@
+"""The test project on its warehouse, through the interfaces that users call."""
+
+import io
+import os
+from contextlib import redirect_stdout
+from functools import cached_property
+
+import requests
+from dbt.cli.main import dbtRunner
+
+from dbt_aggaware.cli import main
+from dbt_aggaware.verify.answers import difference
+from dbt_aggaware.warehouse.profile import Project
+
+ADAPTER = os.environ["AGGAWARE_TEST_ADAPTER"]
+
+
+class Warehouse:
+    def __init__(self, directory, schema, is_real):
+        self.directory = directory
+        self.schema = schema
+        self.is_real = is_real
+
+    @cached_property
+    def _project(self):
+        return Project()
+
+    def sql(self, text):
+        """Tests name the project's schema `bikes`."""
+        return text.replace("bikes.", f"{self.schema}.")
+
+    def dbt(self, *arguments, fails=False):
+        with redirect_stdout(io.StringIO()) as output:
+            result = dbtRunner().invoke([*arguments, "--no-use-colors"])
+        assert result.success != fails, f"{result.exception or ''}\n{output.getvalue()}"
+        return output.getvalue()
+
+    def aggaware(self, *arguments, status=0):
+        with redirect_stdout(io.StringIO()) as output:
+            assert main([self.sql(str(each)) for each in arguments]) == status, output.getvalue()
+        return output.getvalue()
+
+    def run(self, sql, write=False):
+        with self._project.connect(write=write) as connection:
+            answer = connection.run(self.sql(sql))
+        if ADAPTER != "bigquery" or self.is_real or write:
+            return answer
+        # The emulator's types are DuckDB's. The analyzer's are BigQuery's.
+        address = "http://{AGGAWARE_TEST_HOST}:{AGGAWARE_TEST_PORT}/outputs".format_map(os.environ)
+        outputs = requests.get(address, {"sql": self.sql(sql), "dataset": self.schema}).json()
+        return answer._replace(types=outputs)
+
+
+def assert_same(expected, actual, estimated=False):
+    options = {"estimates": True, "tolerance": 0.06} if estimated else {}
+    assert difference(expected, actual, **options) is None
