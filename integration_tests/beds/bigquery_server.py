@@ -27,7 +27,8 @@ SKETCHES = """
 create macro bq._pack(items) as case when len(items) > 0 then encode(to_json(items)::varchar) end;
 create macro bq._hashes(s) as decode(s)::json::ubigint[];
 create macro bq._numbers(s) as decode(s)::json::double[];
-create macro bq.hll_count_init(x, p := 15) as bq._pack(list(distinct hash(x)) filter (x is not null));
+create macro bq.hll_count_init(x, p := 15) as
+    bq._pack(list(distinct hash(x)) filter (x is not null));
 create macro bq.hll_count_merge_partial(s) as bq._pack(list_distinct(flatten(list(bq._hashes(s)))));
 create macro bq.hll_count_extract(s) as coalesce(len(bq._hashes(s)), 0);
 create macro bq.hll_count_merge(s) as bq.hll_count_extract(bq.hll_count_merge_partial(s));

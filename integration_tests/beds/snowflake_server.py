@@ -47,8 +47,8 @@ STAND_INS = {
     "approximate_similarity(s)": """len(list_reduce(
         list(list_distinct(_stand_in_items(s))), lambda a, b: list_intersect(a, b)
         )) / _stand_in_size(_stand_in_joined(s))""",
-    "bitmap_bucket_number(x)": "(case when x > 0 then 1 + (x - 1) // 32768 else x // 32768 end)::bigint",
-    "bitmap_bit_position(x)": "(case when x > 0 then (x - 1) % 32768 else -x % 32768 end)::bigint",
+    "bitmap_bucket_number(x)": "if(x > 0, 1 + (x - 1) // 32768, x // 32768)::bigint",
+    "bitmap_bit_position(x)": "if(x > 0, (x - 1) % 32768, -x % 32768)::bigint",
     "bitmap_construct_agg(x)": "_stand_in_listed(x)",
     "bitmap_or_agg(s)": "_stand_in_joined(s)",
     "bitmap_count(s)": "_stand_in_size(s)",

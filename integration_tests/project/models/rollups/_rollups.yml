@@ -82,3 +82,12 @@ models:
         materialized_query:
           base_view: trips
           fields: [trips.station_id, trips.is_long, trips.rider_bitmap]
+
+  - name: exported_sketches
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          measures:
+            lengths: { sql: "HLL_EXPORT(HLL_ACCUMULATE(${minutes}))", hidden: true }
+          fields: [trips.pass, trips.lengths]

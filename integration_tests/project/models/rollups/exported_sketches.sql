@@ -1,0 +1,3 @@
+{{ config(enabled=target.type == 'snowflake') }}
+
+{{ aggaware.rollup(ref('trips')) }}
