@@ -187,6 +187,7 @@
 {#
   `problem` says why the table must never be read. `changed` says why it cannot be taken to be up
   to date; `max_staleness` may excuse that, and its settled rows may hold.
+  `as_selected` says that its columns have the types that its definition gives them.
 #}
 {% macro _new_record(node, definition) %}
   {% do return({
@@ -195,6 +196,8 @@
     'built_at': aggaware._utc_now(),
     'session': aggaware._session_settings(),
     'max_staleness': aggaware._max_staleness(node),
+    'as_selected': not node.get('contract', {}).get('enforced')
+      and (aggaware._is_its_own_query(node) or aggaware._calls_rollup(node)),
     'problem': none,
     'changed': none,
   }) %}

@@ -1,4 +1,4 @@
-"""What the rewriter knows of a warehouse. Plain data, with every name as the warehouse stores it."""
+"""What the rewriter knows of a warehouse. Plain data, with names as they are stored there."""
 
 from __future__ import annotations
 

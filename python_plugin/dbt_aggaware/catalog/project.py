@@ -45,7 +45,7 @@ def make_catalog(project: Project, connection: Connection | None = None) -> Path
 def record_verified(project: Project, names: Sequence[str] | None = None) -> None:
     """Compare rollups that dbt does not build with their definitions, and record the verdicts."""
     arguments = json.dumps({"names": None if names is None else list(names)})
-    _run_dbt(project, "run-operation", "aggaware.record_verified", "--args", arguments)
+    run_dbt(project, "run-operation", "aggaware.record_verified", "--args", arguments)
     make_catalog(project)
 
 
@@ -65,7 +65,7 @@ def _manifest(project: Project) -> Manifest:
             database, schema, _ = map(str.lower, manifest.records_table)
             if (database, schema) == (project.database.lower(), project.schema.lower()):
                 return manifest
-    _run_dbt(project, "parse")
+    run_dbt(project, "parse", "--write-json")
     return read()
 
 
@@ -84,14 +84,13 @@ def _sources(project: Project) -> Iterator[str]:
                 yield from (os.path.join(folder, name) for name in files)
 
 
-def _run_dbt(project: Project, *arguments: str) -> None:
-    """In a process of its own: dbt keeps global state, and this one may be serving queries."""
+def run_dbt(project: Project, *arguments: str) -> str:
+    """What dbt prints. It gets a process of its own, because it keeps global state."""
     done = subprocess.run(
         [
             *(sys.executable, "-c", "from dbt.cli.main import cli; cli()", *arguments),
             *("--project-dir", str(project.directory), "--target", project.target),
             *("--profiles-dir", str(project.profiles_dir), "--quiet", "--no-use-colors"),
-            "--write-json",
         ],
         cwd=project.directory,
         capture_output=True,
@@ -100,3 +99,4 @@ def _run_dbt(project: Project, *arguments: str) -> None:
     )
     if done.returncode:
         raise AggawareError(f"`dbt {arguments[0]}` failed:\n{(done.stdout or done.stderr).strip()}")
+    return done.stdout

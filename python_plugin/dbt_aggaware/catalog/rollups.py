@@ -9,8 +9,9 @@ from dbt_aggaware.catalog.manifest import Manifest, Node, dbt_name, is_external,
 from dbt_aggaware.catalog.model import Evidence, Relation, Rollup, Session, Settled, Stamp, Table
 from dbt_aggaware.catalog.records import Body, Records
 from dbt_aggaware.catalog.tables import Tables, is_among
+from dbt_aggaware.catalog.types import differing_types
 from dbt_aggaware.catalog.views import Views
-from dbt_aggaware.warehouse.connection import Connection
+from dbt_aggaware.warehouse.connection import Connection, WarehouseError
 from dbt_aggaware.warehouse.freshness.probes import LOCAL_DIALECTS, run_probes
 from dbt_aggaware.warehouse.freshness.remote import changed_at, modification_probe
 
@@ -51,6 +52,12 @@ class RollupReader:
             max_staleness=self._max_staleness(node, record),
         )
         rollup = replace(rollup, settled=settled, evidence=evidence)
+        if table and not record["as_selected"]:
+            try:
+                types = differing_types(self.connection, rollup.definition, table)
+            except WarehouseError as error:
+                return replace(rollup, unusable=f"its definition fails: {error}".splitlines()[0])
+            rollup = replace(rollup, types=types)
         return self._with_views_watched(rollup, list(map(self.tables.stored, record["reads"])))
 
     def _problem(self, node: Node, table: Table | None, record: Body) -> str | None:

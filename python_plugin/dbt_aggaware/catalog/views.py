@@ -41,9 +41,7 @@ class Views:
             if isinstance(table, Relation):
                 return f"it reads {table}, which is missing or hidden"
             if table.view_sql is not None and (unseen := self._unseen(table.view_sql)):
-                return (
-                    f"the view {table.relation.name} depends on {unseen}, which may change unseen"
-                )
+                return f"view {table.relation.name} depends on {unseen}, which may change unseen"
         return None
 
     def files(self, relation: Relation) -> tuple[str, ...]:

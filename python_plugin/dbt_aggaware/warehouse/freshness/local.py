@@ -32,8 +32,9 @@ class LocalReader(Reader):
         if connection.dialect == "postgres":
             self._signal = signals.postgres_signal(connection)
         else:
-            self._signal = signals.duckdb_signal(connection, databases)
-            self._unwatched = set(databases) - set(map(str.lower, connection.database_files()))
+            files = {name.lower(): path for name, path in connection.database_files().items()}
+            self._signal = signals.duckdb_signal(files[name] for name in databases if name in files)
+            self._unwatched = [name for name in databases if name not in files]
         self._written_at = self._signal.written_at
 
     def read(self, stamps: Iterable[Stamp]) -> None:

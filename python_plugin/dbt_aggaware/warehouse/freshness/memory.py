@@ -21,7 +21,7 @@ class Memory:
         self._scopes: dict[str, tuple[str, dict[str, str | None]]] = {}
 
     def recall(self, scope: str, signal: str, keys: list[str]) -> dict[str, str | None]:
-        """Those of `keys` that are remembered. The disk is read only for what this process lacks."""
+        """Those of `keys` that are remembered. The disk is read only for what is not at hand."""
         held_signal, held = self._scopes.get(scope, ("", {}))
         if held_signal != signal:
             held = {}

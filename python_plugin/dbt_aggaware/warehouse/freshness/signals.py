@@ -6,6 +6,7 @@ import glob
 import os
 import time
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from dbt_aggaware.warehouse.connection import Connection, WarehouseError
@@ -39,13 +40,12 @@ def postgres_signal(connection: Connection) -> Signal:
     return Signal(scope, snapshot)
 
 
-def duckdb_signal(connection: Connection, databases: Iterable[str]) -> Signal:
+def duckdb_signal(files: Iterable[Path]) -> Signal:
     """A commit appends to the log, and a checkpoint writes to the database's file.
 
     The files are never opened: closing one would drop this process's lock on it.
     """
-    files = {name.lower(): str(path) for name, path in connection.database_files().items()}
-    paths = [files[name] for name in databases if name in files]
+    paths = sorted(map(str, files))
     return file_signal(" ".join(paths), [each for path in paths for each in (path, f"{path}.wal")])
 
 

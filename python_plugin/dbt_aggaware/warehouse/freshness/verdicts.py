@@ -27,7 +27,7 @@ class Judge:
         self._excused: dict[str, set[str | None]] = {}
 
     def read(self, rollups: Iterable[Rollup], keys: Sequence[Sequence[Stamp]]) -> None:
-        """Run the probes that the verdicts need: first the quick ones, then the scans if need be."""
+        """Run the probes that the verdicts need: the quick ones, then the scans if need be."""
         groups: list[Sequence[Stamp]] = []
         for rollup in rollups:
             evidence = rollup.evidence
