@@ -1,11 +1,26 @@
-{#- Gives a model that has no `grants` those that all of its inputs have. `rollup` does this
-    itself, and a hand-written rollup asks for it with pre_hook="{{ aggaware.inherit_grants() }}". -#}
-{% macro inherit_grants() %}
-    {% set grants = config.get('grants') if execute %}
+{#- A rollup that has no `grants` gets those that all of its inputs have. -#}
+
+{#- For the model being compiled: dbt then applies them as if they were its own. -#}
+{% macro _inherit_grants() %}
+    {% set grants = config.get('grants') %}
     {% if grants is mapping and not grants %}
         {% do grants.update(aggaware._common_grants(aggaware._parent_nodes(model))) %}
     {% endif %}
-    {{ return('') }}
+{% endmacro %}
+
+
+{#- For a hand-written rollup that has been built. `node` is compiled. -#}
+{% macro grant_like_inputs(node) %}
+    {% set relation = aggaware._node_relation(node).incorporate(type='table') %}
+    {% set grants = aggaware._common_grants(aggaware._parent_nodes(node)) if not node.config.get('grants') %}
+    {% if grants and not aggaware.access_refusal(node, relation) %}
+        {% do apply_grants(relation, grants, should_revoke=true) %}
+        {% if adapter.type() == 'postgres' %}
+            {#- dbt refuses to commit unless a statement has opened a transaction. -#}
+            {% call statement('open_transaction') %}select 1{% endcall %}
+            {% do adapter.commit() %}
+        {% endif %}
+    {% endif %}
 {% endmacro %}
 
 

@@ -4,6 +4,12 @@
 {#- Why the built table `relation` of the rollup `node` must not be read, or none.
     `relations` is {unique_id: relation} for what it reads. -#}
 {% macro access_refusal(node, relation, relations={}) %}
+    {% set verdict = aggaware._access_verdict(node, relation, relations) %}
+    {{ return(verdict.shows_more or verdict.shows_less) }}
+{% endmacro %}
+
+
+{% macro _access_verdict(node, relation, relations={}) %}
     {% set plan = aggaware._command_memory('plans').get(node.unique_id) %}
     {% set protections = plan.protections if plan and 'protections' in plan
         else aggaware._input_protections(relations | list or node.get('depends_on', {}).get('nodes', []), relations) %}
@@ -12,74 +18,10 @@
     {% endif %}
     {% set needs = aggaware._needed_protections(node, plan if plan and not plan.errors else none, protections) %}
     {% set carried = aggaware._protections_of(node, relation) %}
-    {{ return(needs.refusal or aggaware._missing_protection(needs.needed, carried) or aggaware._extra_protection(needs.needed, carried)) }}
-{% endmacro %}
-
-
-{#- Stops a build that cannot end well. Whether hooks add what is missing shows only afterwards. -#}
-{% macro _refuse_unprotected_build(plan) %}
-    {% set inputs = aggaware._plan_inputs(plan) %}
-    {% do plan.update(protections=aggaware._input_protections(inputs | list, inputs)) %}
-    {% set needs = aggaware._needed_protections(model, plan, plan.protections) %}
-    {% set may_gain_protection = model.config['post-hook'] | length > 1 or aggaware._declared_protections(model) %}
-    {% do aggaware._raise_refusal(needs.refusal or (not may_gain_protection and aggaware._missing_protection(needs.needed, []))) %}
-{% endmacro %}
-
-
-{% macro _withdraw_unprotected_table(plan) %}
-    {% set refusal = aggaware.access_refusal(model, this) %}
-    {#- Where dbt builds in a transaction, the error undoes the build. -#}
-    {% if refusal and adapter.type() not in ('postgres', 'duckdb') %}
-        {% do adapter.drop_relation(load_relation(this) or this.incorporate(type='view' if model.config.materialized == 'view' else 'table')) %}
-    {% endif %}
-    {% do aggaware._raise_refusal(refusal) %}
-{% endmacro %}
-
-
-{% macro _raise_refusal(refusal) %}
-    {% if refusal %}
-        {% do exceptions.raise_compiler_error('Rollup ' ~ model.name ~ ' is not built, because ' ~ refusal ~ '.'
-            ~ (' A table left by an earlier build is not protected either: drop it.' if load_relation(this) else '')) %}
-    {% endif %}
-{% endmacro %}
-
-
-{% macro _protections_of(node, relation) %}
-    {% set declared = aggaware._declared_protections(node) %}
-    {% set found = [] if aggaware._is_ephemeral(node) else aggaware._found_protections(relation) %}
-    {% set declares_row_policy = 'row policy' in declared | map(attribute='kind') %}
-    {{ return(declared + (found | rejectattr('unless_declared') | list if declares_row_policy else found)) }}
-{% endmacro %}
-
-
-{#- The protections of the nodes `ids`, each with its `node`. Those that reach one through a view
-    or an ephemeral model are marked `behind`, with the name of the table that has them. -#}
-{% macro _input_protections(ids, relations) %}
-    {% set protections = [] %}
-    {% for id in ids if aggaware._graph_node(id) %}
-        {% set node = aggaware._graph_node(id) %}
-        {% for protection in aggaware._protections_of(node, relations.get(id) or aggaware._node_relation(node)) %}
-            {% do protections.append(dict(protection, node=node)) %}
-        {% endfor %}
-        {% for under in aggaware._nodes_behind(node, {}).values() %}
-            {% set relation = aggaware._node_relation(under) if aggaware._is_ephemeral(under) else aggaware._relation_read(under) %}
-            {% for protection in aggaware._protections_of(under, relation) %}
-                {% do protections.append(dict(protection, node=node, behind=under.name)) %}
-            {% endfor %}
-        {% endfor %}
-    {% endfor %}
-    {{ return(protections) }}
-{% endmacro %}
-
-
-{% macro _nodes_behind(node, found) %}
-    {% if node.config.get('materialized') in ('view', 'ephemeral') %}
-        {% for parent in aggaware._parent_nodes(node) if parent.unique_id not in found %}
-            {% do found.update({parent.unique_id: parent}) %}
-            {% do aggaware._nodes_behind(parent, found) %}
-        {% endfor %}
-    {% endif %}
-    {{ return(found) }}
+    {{ return({
+        'shows_more': needs.refusal or aggaware._missing_protection(needs.needed, carried),
+        'shows_less': aggaware._extra_protection(needs.needed, carried),
+    }) }}
 {% endmacro %}
 
 

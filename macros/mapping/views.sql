@@ -13,7 +13,8 @@
 {% macro _display_keys() %}
     {{ return([
         'label', 'description', 'hidden', 'format', 'group_label', 'view_label', 'tags', 'synonyms',
-        'aliases', 'ai_context', 'display_order', 'drill_fields', 'links', 'sample_values',
+        'aliases', 'ai_context', 'display_order', 'drill_fields', 'links', 'sample_values', 'all_values',
+        'drill_queries', 'order_by_field', 'suggestion_list', 'suggest_from_field', 'colors',
     ]) }}
 {% endmacro %}
 

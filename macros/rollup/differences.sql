@@ -1,19 +1,20 @@
 {#- A SELECT of the rows on which the table `relation` and its defining query differ, each with
     `found_in`: 'rollup', 'base', or 'both' where only floating-point values are apart.
 
-    Rows are paired on their exact columns, so no keys need be known. Columns that the warehouse
-    cannot compare, or that two builds need not fill alike, such as sketches, are left out. -#}
+    Rows are paired on their exact columns, so no keys need be known. Columns that may hold
+    sketches are left out, since two builds need not fill them alike. -#}
 {% macro differences_sql(definition_sql, relation) %}
     {% set outputs = get_columns_in_query(definition_sql ~ '\n') %}
     {% set exact, floats, from_table, from_base = [], {}, [], [] %}
-    {% for name, data_type in aggaware._warehouse_columns(relation).items() if aggaware._is_comparable(data_type) %}
+    {% set has_sketches = modules.re.search('(?i)(sketch|hll|kll|tdigest|accumulate|minhash|bitmap)[\\w.]*\\s*\\(|export_state', definition_sql) %}
+    {% for name, data_type in aggaware._warehouse_columns(relation).items() %}
         {% set output = aggaware._spelled(name, outputs) %}
-        {% if output %}
+        {% if output and not (has_sketches and aggaware._is_opaque(data_type)) %}
             {% set column = aggaware._quoted(name) %}
             {% set tolerance = aggaware._float_tolerance(data_type) %}
             {% do floats.update({column: tolerance}) if tolerance else exact.append(column) %}
-            {% do from_table.append(column) %}
-            {% do from_base.append(aggaware._quoted(output)) %}
+            {% do from_table.append(aggaware._comparable(column, data_type) ~ ' as ' ~ column) %}
+            {% do from_base.append(aggaware._comparable(aggaware._quoted(output), data_type)) %}
         {% endif %}
     {% endfor %}
 
@@ -55,9 +56,18 @@ where sides__ <> 3
 {% endmacro %}
 
 
-{% macro _is_comparable(data_type) %}
-    {% set opaque = '(?i)hll|tdigest|user-defined|binary|bytes|object|variant|json\\b|xml|geo|array|struct|record|map|.*\\[\\d*\\]' %}
-    {{ return(not modules.re.match(opaque, data_type)) }}
+{% macro _is_opaque(data_type) %}
+    {% set opaque = '(?i)hll|tdigest|user-defined|aggregate_state|binary|bytes|object|variant|json\\b|xml|geo|array|struct|record|map|.*\\[\\d*\\]' %}
+    {{ return(modules.re.match(opaque, data_type) is not none) }}
+{% endmacro %}
+
+
+{#- `column` in a form that the warehouse can group by. -#}
+{% macro _comparable(column, data_type) %}
+    {% if not aggaware._is_opaque(data_type) or adapter.type() in ('duckdb', 'snowflake') %}
+        {{ return(column) }}
+    {% endif %}
+    {{ return('to_json_string(' ~ column ~ ')' if adapter.type() == 'bigquery' else dbt.cast(column, dbt.type_string())) }}
 {% endmacro %}
 
 

@@ -23,8 +23,8 @@
         {{ return(aggaware._select(plan, as_run=true)) }}
     {% endif %}
 
-    {% do aggaware._refuse_unprotected_build(plan) %}
-    {% do aggaware.inherit_grants() %}
+    {% do aggaware._check_access_before_build(plan) %}
+    {% do aggaware._inherit_grants() %}
     {% do aggaware._default_layout(plan) %}
     {% do aggaware._prepare_refresh() if model.config.materialized == 'incremental' %}
     {% set settled_before = aggaware.begin_build(aggaware._select(plan), aggaware._plan_inputs(plan)) %}
@@ -55,10 +55,10 @@
     {% set plan = aggaware._command_memory('plans').get(model.unique_id) if execute %}
     {% if plan %}
         {% do adapter.drop_relation(plan.staged) if plan.get('staged') %}
-        {% do aggaware._withdraw_unprotected_table(plan) %}
+        {% set shows_the_same = aggaware._check_access_after_build(plan) %}
         {% do plan.update(definition=aggaware.rollup_definition(model, []).sql) %}
-        {#- Otherwise the table is taken as hand-written, and is compared with its mapping. -#}
-        {% do aggaware.finish_build() if aggaware._is_whole_model(plan.sql) %}
+        {#- Otherwise the table is judged when the run ends, as a hand-written one is. -#}
+        {% do aggaware.finish_build() if shows_the_same and aggaware._is_whole_model(plan.sql) %}
     {% endif %}
     {{ return('') }}
 {% endmacro %}

@@ -16,7 +16,8 @@ SETUP = f"""
 create role {READER} login; create role {OTHER} login; create role {BUILDER} login;
 grant usage on schema main to public;
 create table staff as select '{READER}' as name, 1 as region;
-create table sales as select n as id, n % 3 as region, n % 2 as kind from generate_series(1, 60) as n;
+create table sales as
+select n as id, n % 3 as region, n % 2 as kind from generate_series(1, 60) as n;
 alter table sales enable row level security;
 create policy own_region on sales using (
     exists (select from staff where name = current_user and staff.region = sales.region)
@@ -24,6 +25,8 @@ create policy own_region on sales using (
 create view disguised as select * from sales;
 create view mine as select * from staff where name = current_user;
 grant select on staff, sales to public;
+create table bare as select * from sales; -- As if built before the policy was.
+create table looser as select * from sales;
 """
 
 
@@ -41,7 +44,10 @@ def secured(tmp_path_factory, new_postgres_database):
     project = DbtProject(tmp_path_factory.mktemp("project"), new_postgres_database())
     project.sql(SETUP)
     tables = [{"name": name} for name in ("sales", "disguised", "mine", "staff")]
-    looser = "alter table {{ this }} enable row level security; create policy own_region on {{ this }} using (region > 0)"
+    looser = [
+        "alter table {{ this }} enable row level security",
+        "create policy own_region on {{ this }} using (region > 0)",
+    ]
     by_hand = "select region, count(*) as n from {{ source('raw', 'sales') }} group by 1"
     joined = {
         "base_view": "staff",
@@ -77,7 +83,6 @@ def secured(tmp_path_factory, new_postgres_database):
                 "hand_granted",
                 True,
                 sql="select count(*) as n from {{ ref('lines') }}",
-                pre_hook="{{ aggaware.inherit_grants() }}",
             ),
         }
     )
@@ -91,7 +96,6 @@ def secured(tmp_path_factory, new_postgres_database):
         ("bare", "which the rollup lacks: add the post-hook"),
         ("no_region", "its column region is not among the fields"),
         ("looser", "sales has the row policy own_region, which the rollup lacks"),
-        ("stricter", "which its inputs lack"),
         ("behind_view", "sales, which it reads through disguised, has the row policy"),
         ("by_reader", "asks who reads it"),
         ("joined", "cannot carry that of a joined view"),
@@ -111,12 +115,13 @@ def test_a_reader_sees_the_same_rows_in_both(secured):
     )
 
 
-def test_hand_written_rollups_get_the_same_verdict(secured):
+def test_the_catalog_has_the_verdict_on_tables_that_were_built(secured):
     catalog = json.loads((secured.directory / "target/routing_catalog.json").read_text())
     unusable = {entry["name"]: entry.get("unusable") for entry in catalog["rollups"]}
     assert "which the rollup lacks" in unusable["hand_bare"]
     assert "only a rollup with a mapping" in unusable["hand_own_sql"]
     assert unusable["hand_copied"] is None
+    assert "which its inputs lack" in unusable["stricter"]
 
 
 @pytest.mark.parametrize(

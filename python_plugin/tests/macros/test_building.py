@@ -1,5 +1,7 @@
 """Rollups built from mappings hold what the same query, written by hand, returns."""
 
+from datetime import datetime, timedelta, timezone
+
 import pytest
 
 from mappings import model, rollup, rows
@@ -7,7 +9,7 @@ from mappings import model, rollup, rows
 SALES = """
 select
     n as id,
-    case when n % 17 > 0 then timestamp '2023-12-20' + n * interval '7 hours 11 minutes' end as sold_at,
+    case when n % 17 > 0 then timestamp '2023-12-20' + n * interval '431 minutes' end as sold_at,
     date '2024-01-25' + cast(n % 40 as integer) as due,
     case n % 7
         when 0 then 'done' when 1 then 'Done' when 2 then 'it''s' when 3 then '50%_off'
@@ -216,6 +218,10 @@ def built(shared_project):
             ),
         }
     )
+    days = "select current_date + cast(n as integer) as day from generate_series(-20, 20) as d (n)"
+    past_week = {"day": {"time_for_duration": ["7 days ago", "7 days"]}}
+    project.write(model("days", days))
+    project.write(rollup("recent", {"base_view": "days", "fields": ["day"], "filters": past_week}))
     for name, (fields, more, _, _) in CASES.items():
         mapping = {"base_view": "sales", "fields": fields, **more}
         project.write(rollup(name, mapping, everything, tests=["aggaware.matches_base"]))
@@ -243,6 +249,15 @@ def test_ephemeral_base(built):
 
 def test_view_on_a_source(built):
     assert set(built.sql("select country, top from on_source")) == {("fr", 0), (None, 1)}
+
+
+def test_relative_dates_are_fixed_when_built(built):
+    today = datetime.now(timezone.utc).date()
+    (first, last, days), *_ = built.sql("select min(day), max(day), count(*) from recent")
+    assert days == 7
+    assert last - first == timedelta(days=6)
+    assert today - last <= timedelta(days=1)  # Midnight may have passed since the build.
+    assert last <= today
 
 
 def test_rows_are_stored_in_time_order(built):

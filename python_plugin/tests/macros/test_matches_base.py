@@ -14,7 +14,9 @@ MAPPING = {
     "fields": ["shop", "channel", "count", "weight_sum"],
     "measures": {"weight_sum": {"aggregate_type": "sum", "sql": "${weight}"}},
 }
-HONEST = "select shop, channel, count(*) as n, sum(weight) as total from {{ ref('sales') }} group by 1, 2"
+HONEST = """
+select shop, channel, count(*) as n, sum(weight) as total from {{ ref('sales') }} group by 1, 2
+"""
 LIES = {
     "missing": (
         f"{HONEST} having not (shop = 2 and channel is null)",

@@ -95,6 +95,8 @@ def output(tmp_path_factory):
             ),
         }
     )
+    moving = {"base_view": "sales", **filtered({"sold_at": {"on_or_after": "last month"}})}
+    project.write(rollup("moving", moving, sql="select count(*) from {{ ref('sales') }}"))
     for name, (mapping, _) in MISTAKES.items():
         reads = ["sales", "tags", "fleeting"]
         project.write(rollup(f"bad_{name}", {"base_view": "sales", **mapping}, reads))
@@ -112,6 +114,10 @@ def test_message(output, name):
 
 def test_column_that_a_hand_written_table_lacks(output):
     assert "unknown column 'stauts'. Did you mean 'status'?" in messages(output, "by_hand")
+
+
+def test_relative_date_on_a_hand_written_table(output):
+    assert "'last month' does not say which rows" in messages(output, "moving")
 
 
 def test_compiles_before_the_base_is_built(tmp_path):

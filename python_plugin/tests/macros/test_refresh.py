@@ -23,7 +23,8 @@ VIEW = {
 }
 # The newest row is of 24 March at 03:00, so the first late row is at the very edge.
 CHANGES = """
-insert into events values (500, 0, null, '2024-03-21 03:00'), (501, 1, 'new', '2024-04-02'), (502, 1, 'new', null);
+insert into events values
+    (500, 0, null, '2024-03-21 03:00'), (501, 1, 'new', '2024-04-02'), (502, 1, 'new', null);
 delete from events where "At" >= '2024-03-22' and "At" < '2024-03-23';
 update events set kind = 'moved' where "At" is null and id < 200;
 insert into zoned values (500, '2024-03-21 03:00'), (501, '2024-04-02'), (502, null);
@@ -38,6 +39,14 @@ ROLLUPS = {
     "monthly_dated": ("dated", ["At[month]", "total"]),
 }
 DAILY = """select date_trunc('day', "At"), kind, sum(id), count(*) from events group by 1, 2"""
+STALL = """
+{% macro stall() %}
+    {% if execute and var('stall', false) %}
+        {{ print('the new table is in place') }}
+        {% for _ in range(99999) %}{% for _ in range(99999) %}{% endfor %}{% endfor %}
+    {% endif %}
+{% endmacro %}
+"""
 
 
 def incremental(name, base, fields, **more):
@@ -99,19 +108,13 @@ def test_an_empty_build_is_not_built_upon(built):
 def test_a_killed_run_leaves_the_table_whole(built):
     before = rows(built, "select * from daily")
     built.sql("insert into events values (600, 0, 'late', '2024-04-03')")
-    marker = "the new table is in place"
-    pause = f"{{{{ print('{marker}') }}}}{{% for _ in range(99999) %}}{{% for _ in range(99999) %}}{{% endfor %}}{{% endfor %}}"
-    built.write(
-        {
-            "macros/pause.sql": f"{{% macro pause() %}}{{% if execute and var('pause', false) %}}{pause}{{% endif %}}{{% endmacro %}}"
-        }
-    )
+    built.write({"macros/stall.sql": STALL})
     sql = (built.directory / "models/daily.sql").read_text()
-    built.write({"models/daily.sql": "{{ config(post_hook='{{ pause() }}') }}" + sql})
+    built.write({"models/daily.sql": "{{ config(post_hook='{{ stall() }}') }}" + sql})
 
-    command = built.command("run", "--select", "daily", "--vars", "{pause: true}")
+    command = built.command("run", "--select", "daily", "--vars", "{stall: true}")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
-        reached = any(marker in line for line in run.stdout)
+        reached = any("the new table is in place" in line for line in run.stdout)
         run.kill()
     assert reached
     assert rows(built, "select * from daily") == before
@@ -120,7 +123,10 @@ def test_a_killed_run_leaves_the_table_whole(built):
 
 
 def test_changed_base_sql_rebuilds(project):
-    base = "select timestamp '2024-01-01' + n * interval '1 day' as seen, n * {} as id from generate_series(1, 30) as numbers (n)"
+    base = """
+        select timestamp '2024-01-01' + n * interval '1 day' as seen, n * {} as id
+        from generate_series(1, 30) as numbers (n)
+    """
     settling = {"event_time": "seen", "meta": {"view": VIEW}, "materialized": "view"}
     mapping = {"base_view": "visits", "fields": ["seen[date]", "total"]}
     project.write(model("visits", base.format(1), settling))

@@ -1,0 +1,46 @@
+{#- What `rollup` does about the verdict, before the build and after it. -#}
+
+{#- Stops a build that cannot end well. Whether hooks add what is missing shows only afterwards. -#}
+{% macro _check_access_before_build(plan) %}
+    {% set inputs = aggaware._plan_inputs(plan) %}
+    {% do plan.update(protections=aggaware._input_protections(inputs | list, inputs)) %}
+    {% set needs = aggaware._needed_protections(model, plan, plan.protections) %}
+    {% set may_gain_some = model.config['post-hook'] | length > 1 or aggaware._declared_protections(model) %}
+    {% set refusal = needs.refusal or (not may_gain_some and aggaware._missing_protection(needs.needed, [])) %}
+    {% do aggaware._refuse_build(plan, refusal) if refusal %}
+{% endmacro %}
+
+
+{#- Undoes a build that shows more than its inputs. Returns whether it shows the same. -#}
+{% macro _check_access_after_build(plan) %}
+    {% if plan.protections and adapter.type() == 'bigquery' %}
+        {#- This is how dbt sets policy tags, but only after the hooks have run. -#}
+        {% do persist_docs(this.incorporate(type='table'), model) %}
+    {% endif %}
+    {% set verdict = aggaware._access_verdict(model, this) %}
+    {% if verdict.shows_more %}
+        {% if adapter.type() in ('postgres', 'duckdb') %}
+            {% do run_query('rollback') %}
+        {% else %}
+            {% set kind = model.config.materialized.replace('incremental', 'table') %}
+            {% do adapter.drop_relation(this.incorporate(type=kind)) %}
+        {% endif %}
+        {% do aggaware._refuse_build(plan, verdict.shows_more) %}
+    {% endif %}
+    {{ return(not verdict.shows_less) }}
+{% endmacro %}
+
+
+{#- A table from before its base had a row policy would go on showing every row, so it is dropped. -#}
+{% macro _refuse_build(plan, refusal) %}
+    {% set earlier = load_relation(this) %}
+    {% set shows_every_row = earlier
+        and 'row policy' in plan.protections | selectattr('found') | map(attribute='kind')
+        and 'row policy' not in aggaware._found_protections(earlier) | map(attribute='kind') %}
+    {% if shows_every_row %}
+        {% do adapter.drop_relation(earlier) %}
+        {% do run_query('commit') if adapter.type() == 'postgres' %}
+    {% endif %}
+    {% do exceptions.raise_compiler_error('Rollup ' ~ model.name ~ ' is not built, because ' ~ refusal ~ '.'
+        ~ (' Any table that it had without a row policy has been dropped.' if shows_every_row else '')) %}
+{% endmacro %}
