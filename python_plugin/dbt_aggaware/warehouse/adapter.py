@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -54,16 +55,18 @@ class _BigQueryConnection(DbapiConnection):
         self._credentials = credentials
 
     def _run(self, sql: str, parameters: Parameters | None) -> Answer:
-        from google.cloud.bigquery import QueryJobConfig, dbapi
-
+        bigquery = import_module("google.cloud.bigquery")
         credentials = self._credentials
-        job = QueryJobConfig(default_dataset=f"{credentials.database}.{credentials.schema}")
+        job = bigquery.QueryJobConfig(
+            default_dataset=f"{credentials.database}.{credentials.schema}"
+        )
         if credentials.maximum_bytes_billed:
             job.maximum_bytes_billed = credentials.maximum_bytes_billed
         if parameters is None:
             found = self.driver.query(sql, job_config=job).result()
             described = [(field.name, field.field_type) for field in found.schema or ()]
         else:
+            dbapi = import_module("google.cloud.bigquery.dbapi")
             cursor = dbapi.Connection(self.driver, prefer_bqstorage_client=False).cursor()
             cursor.execute(sql, parameters, job_config=job)
             found, described = cursor.fetchall(), cursor.description or []

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,10 @@ from dbt_aggaware.rewrite.result import Parameters
 
 Row = tuple[Any, ...]
 
-_LIBPQ_IDLE = 0
+DUCKDB_FILES = """(select list([database_name, path]) from duckdb_databases()
+    where type = 'duckdb' and path is not null)"""
+
+_LIBPQ_IN_TRANSACTION = (1, 2, 3)  # Active, idle in one, aborted.
 
 
 class WarehouseError(AggawareError):
@@ -32,6 +36,8 @@ class Connection(ABC):
     dialect: DialectName
     target_schema: str | None = None
     """On a profile's connection, the schema in which dbt builds."""
+    idle_sessions = 0
+    """How many other sessions on the same database are known to be doing nothing."""
 
     def run(self, sql: str, parameters: Parameters | None = None) -> Answer:
         with driver_errors():
@@ -68,7 +74,7 @@ class DbapiConnection(Connection):
     def __init__(self, driver: Any, dialect: DialectName) -> None:
         self.driver = driver
         self.dialect = dialect
-        self._files: Mapping[str, Path] | None = None
+        self._reading = self._has_savepoint = self._began = False
 
     def _run(self, sql: str, parameters: Parameters | None) -> Answer:
         with self.recoverable(), self._cursor() as cursor:
@@ -85,48 +91,62 @@ class DbapiConnection(Connection):
         if self.dialect == "duckdb":
             # DuckDB's `cursor()` is another session, with another transaction.
             return nullcontext(self.driver)
-        if hasattr(self.driver, "row_factory"):
-            from psycopg.rows import tuple_row
-
-            return self.driver.cursor(row_factory=tuple_row)
-        if hasattr(self.driver, "cursor_factory"):
-            from psycopg2.extensions import cursor
-
-            return self.driver.cursor(cursor_factory=cursor)
+        if is_a(self.driver, "psycopg", "Connection"):
+            return self.driver.cursor(row_factory=sys.modules["psycopg.rows"].tuple_row)
+        if is_a(self.driver, "psycopg2.extensions", "connection"):
+            return self.driver.cursor(cursor_factory=sys.modules["psycopg2.extensions"].cursor)
         return closing(self.driver.cursor())
 
     @contextmanager
-    def recoverable(self, *, commit: bool = True) -> Iterator[None]:
-        """Keep an error inside from aborting the open transaction, as it would on Postgres.
-
-        A transaction that the driver opens for the statements inside is committed, or with
-        `commit=False` left open.
-        """
+    def recoverable(self) -> Iterator[None]:
+        """Keep an error inside from aborting the open transaction, as it would on Postgres."""
         if self.dialect != "postgres":
             yield
-        elif self.in_transaction():
+            return
+        if not self._has_savepoint and not self._began and self.in_transaction():
             self._command("savepoint aggaware")
-            try:
-                yield
-            except Exception:
-                self._command("rollback to savepoint aggaware; release savepoint aggaware")
-                raise
-            self._command("release savepoint aggaware")
-        elif self.driver.autocommit:
+            self._has_savepoint = True
+        self._began = not self._has_savepoint
+        try:
             yield
-        else:
-            try:
-                yield
-            except Exception:
-                self.driver.rollback()
-                raise
-            if commit:
-                self.driver.commit()
+        except Exception:
+            with suppress(Exception):  # The first error says more than a lost connection's.
+                if self._has_savepoint:
+                    self._command("rollback to savepoint aggaware")
+                elif self.in_transaction():
+                    # The driver's `rollback` would invalidate a named cursor that is yet to run.
+                    self._command("rollback and chain")
+            raise
+        finally:
+            if not self._reading:
+                began = self._began
+                self._release()
+                if began and self.in_transaction():
+                    self.driver.commit()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """For reads that precede a statement of the user's, with fewer round trips.
+
+        They share one savepoint, and a transaction that the driver opens for them stays open.
+        """
+        self._reading = True
+        try:
+            yield
+        finally:
+            self._reading = False
+            self._release()
+
+    def _release(self) -> None:
+        if self._has_savepoint:
+            with suppress(Exception):
+                self._command("release savepoint aggaware")
+        self._has_savepoint = self._began = False
 
     def in_transaction(self) -> bool:
         """On Postgres. A driver that is not built on libpq tells only its mode."""
         if info := getattr(self.driver, "info", None):
-            return bool(info.transaction_status != _LIBPQ_IDLE)
+            return info.transaction_status in _LIBPQ_IN_TRANSACTION
         return not self.driver.autocommit
 
     def _command(self, sql: str) -> None:
@@ -136,17 +156,11 @@ class DbapiConnection(Connection):
     def database_files(self) -> Mapping[str, Path]:
         if self.dialect != "duckdb":
             return {}
-        if self._files is None:
-            found = self.rows(
-                "select database_name, path from duckdb_databases()"
-                " where type = 'duckdb' and path is not null"
-            )
-            self._files = {name: Path(path).absolute() for name, path in found}
-        return self._files
+        return files_of(self.rows(f"select {DUCKDB_FILES}")[0][0])
 
-    def forget_files(self) -> None:
-        """A database may have been attached or detached."""
-        self._files = None
+
+def files_of(listed: list[list[str]] | None) -> dict[str, Path]:
+    return {name: Path(path).absolute() for name, path in listed or ()}
 
 
 @contextmanager
@@ -158,3 +172,8 @@ def driver_errors() -> Iterator[None]:
         raise
     except Exception as error:
         raise WarehouseError(str(error).strip() or type(error).__name__) from error
+
+
+def is_a(value: object, module: str, class_name: str) -> bool:
+    """`isinstance`, for a driver's class, without importing the driver."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))

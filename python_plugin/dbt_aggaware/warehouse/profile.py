@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, cast, get_args
 
 from dbt_aggaware.catalog.model import DialectName
 from dbt_aggaware.errors import AggawareError
-from dbt_aggaware.warehouse.connection import Connection
-from dbt_aggaware.warehouse.targets import DuckDBTarget, RemoteTarget
+from dbt_aggaware.warehouse.targets import DuckDBTarget, ProfileConnection, RemoteTarget
 
 PathLike = str | os.PathLike[str]
 
@@ -56,11 +54,9 @@ class Project:
         )
         self.database, self.schema = self._warehouse.database, self._warehouse.schema
 
-    @contextmanager
-    def connect(self, *, write: bool = False) -> Iterator[Connection]:
+    def connect(self, *, write: bool = False) -> AbstractContextManager[ProfileConnection]:
         """A connection for one thread, in autocommit, that opens on its first statement."""
-        with self._warehouse.connect(write) as connection:
-            yield connection
+        return self._warehouse.connect(write)
 
     def close(self) -> None:
         """Close the connections that are kept for reuse."""

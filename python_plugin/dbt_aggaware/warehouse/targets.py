@@ -25,6 +25,7 @@ from dbt_aggaware.warehouse.connection import (
     Connection,
     DbapiConnection,
     WarehouseError,
+    driver_errors,
 )
 
 MAX_CONNECTIONS = 8
@@ -35,7 +36,9 @@ RETRY_AFTER_SECONDS = 5
 _NOT_A_FILE = re.compile(r":memory:|\w{2,}:")
 
 
-class _LazyConnection(Connection):
+class ProfileConnection(Connection):
+    """Opens on its first statement."""
+
     def __init__(
         self,
         dialect: DialectName,
@@ -46,16 +49,20 @@ class _LazyConnection(Connection):
         self.dialect = dialect
         self.target_schema = schema
         self.opened: DbapiConnection | None = None
-        self.failed = False
+        self.reusable = True
         self._open = open_connection
         self._files = files
 
+    def open(self) -> DbapiConnection:
+        with driver_errors():
+            self.opened = self.opened or self._open()
+        return self.opened
+
     def _run(self, sql: str, parameters: Parameters | None) -> Answer:
-        self.opened = self.opened or self._open()
         try:
-            return self.opened.run(sql, parameters)
+            return self.open().run(sql, parameters)
         except BaseException:
-            self.failed = True
+            self.reusable = False
             raise
 
     def database_files(self) -> Mapping[str, Path]:
@@ -87,9 +94,9 @@ class DuckDBTarget:
         return str(file)
 
     @contextmanager
-    def connect(self, write: bool) -> Iterator[Connection]:
+    def connect(self, write: bool) -> Iterator[ProfileConnection]:
         with ExitStack() as opened:
-            yield _LazyConnection(
+            yield ProfileConnection(
                 "duckdb", self.schema, lambda: self._open(write, opened), self._files
             )
 
@@ -172,13 +179,16 @@ class RemoteTarget:
             self.database = "hive_metastore"
 
     @contextmanager
-    def connect(self, write: bool) -> Iterator[Connection]:
-        connection = _LazyConnection(self._dialect, self.schema, self._take, {})
+    def connect(self, write: bool) -> Iterator[ProfileConnection]:
+        connection = ProfileConnection(self._dialect, self.schema, self._take, {})
         try:
             yield connection
+        except BaseException:
+            connection.reusable = False
+            raise
         finally:
             if connection.opened:
-                self._give_back(connection.opened, sound=not connection.failed)
+                self._give_back(connection.opened, connection.reusable)
 
     def close(self) -> None:
         with self._lock:
@@ -205,9 +215,9 @@ class RemoteTarget:
             self._refusal = (str(error).strip(), time.monotonic() + RETRY_AFTER_SECONDS)
             raise
 
-    def _give_back(self, connection: DbapiConnection, sound: bool) -> None:
+    def _give_back(self, connection: DbapiConnection, reusable: bool) -> None:
         with self._lock:
-            if sound and len(self._idle) < MAX_CONNECTIONS:
+            if reusable and len(self._idle) < MAX_CONNECTIONS:
                 self._idle.append((connection, time.monotonic()))
                 return
         _discard(connection)

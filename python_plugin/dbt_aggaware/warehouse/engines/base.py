@@ -15,13 +15,13 @@ T = TypeVar("T")
 BATCH = 100
 """Relations to a statement, where each needs a branch of its own."""
 
-_VIEW_HEAD = re.compile(
-    r"""(?: "[^"]*" | '(?:[^'\\]|\\.)*' | --[^\n]*\n | /\*.*?\*/ | [^"'] )*? \b as \b""",
-    re.I | re.S | re.X,
-)
+_TOKEN = re.compile(r""""[^"]*"|'(?:[^'\\]|\\.)*'|--[^\n]*|/\*.*?\*/|[\w$]+""", re.S)
 
 
 class Engine(ABC):
+    counts_groups_quickly = False
+    """Whether a query can wait for `groups`."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
@@ -31,6 +31,10 @@ class Engine(ABC):
     @abstractmethod
     def tables(self, relations: Sequence[Relation]) -> Iterable[Table]:
         """Every table or view named as one of `relations` is, in any case. Others may come too."""
+
+    def groups(self, table: Table, columns: Sequence[str]) -> int | None:
+        """About how many distinct combinations `columns` hold, if that can be learned."""
+        return None
 
     def literals(self, texts: Iterable[str]) -> str:
         return ", ".join(map(self.connection.literal, sorted(set(texts))))
@@ -48,6 +52,31 @@ class Engine(ABC):
             branches = map(branch, items[start : start + BATCH])
             yield from self.connection.rows("\nunion all\n".join(branches))
 
+    def groups_in_sample(
+        self, table: Table, columns: Sequence[str], sample: str, block: str
+    ) -> int:
+        """Estimate from a sample of whole blocks, by Haas and Stokes' Duj1 (1998).
+
+        A value counts once for each block that holds it. Neighbouring rows often share a key,
+        and counting rows would take that for a key with few values.
+        """
+        keys = ", ".join(map(self.connection.quote, columns))
+        [counts] = self.connection.rows(
+            f"""select count(*), sum(blocks__), count(*) filter (where blocks__ = 1), sum(rows__)
+                from (
+                    select count(*) as blocks__, sum(rows__) as rows__
+                    from (
+                        select {keys}, count(*) as rows__
+                        from {self.connection.quote(table.relation)} {sample}
+                        group by {keys}, {block}) as in_blocks
+                    group by {keys}) as in_sample"""
+        )
+        seen, sightings, seen_once, sampled = (int(count or 0) for count in counts)
+        if not seen or not table.rows:
+            return table.rows or 0
+        unsampled = max(0.0, 1 - sampled / table.rows)
+        return round(seen / (1 - unsampled * seen_once / sightings))
+
 
 def folded(relation: Relation) -> Relation:
     return Relation(*(part.lower() for part in relation))
@@ -63,5 +92,7 @@ def grouped(rows: Iterable[Row], width: int) -> dict[Row, list[Row]]:
 
 def select_of(create_view: str | None) -> str:
     """The query in a CREATE VIEW statement, or "" if the text is hidden."""
-    head = _VIEW_HEAD.match(create_view or "")
-    return head.string[head.end() :].strip().removesuffix(";") if head else ""
+    for token in _TOKEN.finditer(create_view or ""):
+        if token[0].lower() == "as":
+            return token.string[token.end() :].strip().removesuffix(";")
+    return ""

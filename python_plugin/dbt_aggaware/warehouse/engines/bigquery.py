@@ -20,6 +20,14 @@ class BigQuery(Engine):
         for (project, dataset), names in grouped(relations, 2).items():
             yield from self._tables_in(project, dataset, self.literals(name for (name,) in names))
 
+    def groups(self, table: Table, columns: Sequence[str]) -> int | None:
+        keys = ", ".join(map(self.connection.quote, columns))
+        [(count,)] = self.connection.rows(
+            f"select approx_count_distinct(to_json_string(struct({keys})))"
+            f" from {self.connection.quote(table.relation)}"
+        )
+        return int(count)
+
     def _tables_in(self, project: str, dataset: str, names: str) -> Iterator[Table]:
         place = self.connection.quote(Relation(project, dataset, ""))
         views = f"{place}.INFORMATION_SCHEMA"
@@ -33,7 +41,9 @@ class BigQuery(Engine):
         if not columns:
             return
         tables = grouped(columns, 2)
-        sizes = dict(self.rows_if_allowed(f"select table_id, row_count from {place}.__TABLES__"))
+        sizes: dict[str, int] = dict(
+            self.rows_if_allowed(f"select table_id, row_count from {place}.__TABLES__")
+        )
         definitions: dict[str, str] = {}
         if any(kind == "VIEW" for _, kind in tables):
             definitions.update(

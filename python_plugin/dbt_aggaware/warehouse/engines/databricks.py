@@ -38,10 +38,18 @@ class Databricks(Engine):
 
         counted = [index for index, (_, form) in enumerate(found) if form.lower() in _SELF_COUNTING]
         try:
-            sizes = dict(self.union(counted, count))
+            sizes: dict[int, int] = dict(self.union(counted, count))
         except WarehouseError:
             sizes = {}
         return [replace(table, rows=sizes.get(index)) for index, (table, _) in enumerate(found)]
+
+    def groups(self, table: Table, columns: Sequence[str]) -> int | None:
+        keys = ", ".join(map(self.connection.quote, columns))
+        [(count,)] = self.connection.rows(
+            f"select approx_count_distinct(xxhash64({keys}))"
+            f" from {self.connection.quote(table.relation)}"
+        )
+        return int(count)
 
     def _from_information_schema(self, asked: list[Relation]) -> Iterator[Described]:
         catalog = asked[0].database

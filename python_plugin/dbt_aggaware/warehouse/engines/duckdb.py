@@ -13,6 +13,8 @@ from dbt_aggaware.warehouse.connection import Row
 from dbt_aggaware.warehouse.engines.base import Engine, folded, grouped, select_of
 
 ROW_GROUP = 122_880
+VECTOR = 2_048
+SAMPLED_ROWS = 20 * VECTOR
 MIN_ROWS_FOR_SPANS = 1_000
 ORDERED_SHARE = 0.5
 """A column is in order if half a row group covers less than this share of its range."""
@@ -25,6 +27,8 @@ _PATH_ENTRY = re.compile(r'(?:("(?:[^"]|"")*"|[^".,]+)\.)?("(?:[^"]|"")*"|[^".,]
 
 
 class DuckDB(Engine):
+    counts_groups_quickly = True
+
     def session(self) -> Session:
         return session_of(*self.connection.rows(f"select {SESSION}")[0])
 
@@ -58,7 +62,7 @@ class DuckDB(Engine):
         for relation, (rows, view, may_collate) in found.items():
             if relation not in columns or (may_collate and relation not in collations):
                 continue
-            types = {name: kind for name, kind in columns[relation]}
+            types: dict[str, str] = dict(columns[relation])
             declared = collations.get(relation) or [False] * len(types)
             table = Table(
                 relation,
@@ -73,6 +77,11 @@ class DuckDB(Engine):
             )
             tables.append(_with_constraints(table, constraints.get(relation, []), found))
         return self._with_layout(tables)
+
+    def groups(self, table: Table, columns: Sequence[str]) -> int | None:
+        percent = min(100, max(0.05, 100 * SAMPLED_ROWS / (table.rows or 1)))
+        sample = f"tablesample system ({percent:f}%) repeatable (1)"
+        return self.groups_in_sample(table, columns, sample, f"rowid // {VECTOR}")
 
     def _collations(self, relations: Sequence[Relation]) -> dict[Relation, list[bool]]:
         """Whether each column has a collation, which only a plan shows. A broken view has none."""

@@ -11,9 +11,11 @@ from dbt_aggaware.catalog.model import ForeignKey, Relation, Session, Table
 from dbt_aggaware.warehouse.engines.base import Engine
 
 SAMPLED_PAGES = 100
+SAMPLED_ROWS = 20_000
 
 SESSION = "current_database()::text, current_schemas(false)::text[], current_setting('TimeZone')"
 
+_PAGE = "tableoid, (ctid::text::point)[0]"
 _TIME_TYPES = ("date", "timestamp")
 
 _TABLES = """
@@ -42,7 +44,9 @@ select json_build_object(
             and i.indpred is null and i.indexprs is null),
     'foreign_keys', (
         select json_agg(json_build_array(
-            {referring_columns}, array[current_database(), fn.nspname, f.relname], {referred_columns}))
+            {referring_columns},
+            array[current_database(), fn.nspname, f.relname],
+            {referred_columns}))
         from pg_constraint k
         join pg_class f on f.oid = k.confrelid
         join pg_namespace fn on fn.oid = f.relnamespace
@@ -52,7 +56,8 @@ select json_build_object(
         select json_agg(a.attname order by a.attnum) from pg_attribute a
         where a.attrelid = c.oid and a.attnum in (
             select indkey[0] from pg_index where indrelid = c.oid and indisvalid
-            union select unnest(partattrs::int2[]) from pg_partitioned_table where partrelid = c.oid)),
+            union
+            select unnest(partattrs::int2[]) from pg_partitioned_table where partrelid = c.oid)),
     'rows_per_page', case when c.relpages > 0 and c.reltuples > 0 then c.reltuples / c.relpages end,
     'pages', case when c.relkind in ('r', 'p', 'm') then coalesce(
         (select sum(pg_relation_size(relid)) from pg_partition_tree(c.oid)), pg_relation_size(c.oid)
@@ -67,6 +72,8 @@ where c.relkind in ('r', 'p', 'v', 'm', 'f')
 
 
 class Postgres(Engine):
+    counts_groups_quickly = True
+
     def session(self) -> Session:
         return session_of(*self.connection.rows(f"select {SESSION}")[0])
 
@@ -103,6 +110,11 @@ class Postgres(Engine):
             )
         return tables
 
+    def groups(self, table: Table, columns: Sequence[str]) -> int | None:
+        percent = min(100, 100 * SAMPLED_ROWS / (table.rows or 1))
+        sample = f"tablesample system ({percent}) repeatable (0)"
+        return self.groups_in_sample(table, columns, sample, _PAGE)
+
     def _sample(self, index: int, table: Table, pages: float) -> str:
         """A table that dbt has just built has no statistics yet, so read a few of its pages."""
         quote = self.connection.quote
@@ -112,7 +124,7 @@ class Postgres(Engine):
         )
         return f"""
             select {index},
-                count(*)::float8 / nullif(count(distinct (tableoid, (ctid::text::point)[0])), 0),
+                count(*)::float8 / nullif(count(distinct ({_PAGE})), 0),
                 to_json(array[{bounds}]::timestamp[])::text
             from {quote(table.relation)}
             tablesample system ({min(100, 100 * SAMPLED_PAGES / pages)}) repeatable (0)"""

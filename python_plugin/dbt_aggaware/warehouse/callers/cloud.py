@@ -1,0 +1,75 @@
+"""The cloud warehouses do not say what a transaction has written, so statements are followed."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dbt_aggaware.catalog.model import Relation
+from dbt_aggaware.rewrite.result import Conditions
+from dbt_aggaware.statement_kinds import Kind
+from dbt_aggaware.warehouse.callers.base import WRITTEN, Caller, Reads, Unroutable, shadowed
+
+
+class _CloudCaller(Caller):
+    _begun = False
+
+    @contextmanager
+    def running(self, kind: Kind) -> Iterator[None]:
+        with super().running(kind):
+            yield
+        if kind in (Kind.BEGIN, Kind.END):
+            self._begun = kind is Kind.BEGIN
+
+    def _check(self, reads: Reads, bare: tuple[Relation, ...]) -> Conditions:
+        in_transaction, temporary = self._look(reads)
+        if not in_transaction:
+            self._unwritten = True
+        if not self._unwritten:
+            raise Unroutable(WRITTEN)
+        for table in (*reads.tables, *reads.rollups):
+            if table.name.lower() in temporary:
+                raise shadowed(table)
+        return Conditions(self.read_session())
+
+    @abstractmethod
+    def _look(self, reads: Reads) -> tuple[bool, set[str]]:
+        """Whether a transaction may be open, and the names of temporary tables, in lower case.
+
+        Fails if the caller may not read what the query names.
+        """
+
+
+class SnowflakeCaller(_CloudCaller):
+    def _look(self, reads: Reads) -> tuple[bool, set[str]]:
+        [(transaction, _)] = self.connection.rows(
+            f"select current_transaction(), {self.readable(reads.named)}"
+        )
+        # A temporary table takes the full name of the one that it hides.
+        relations = (*reads.tables, *reads.rollups)
+        temporary: set[str] = set()
+        for schema in {relation._replace(name="") for relation in relations}:
+            listed = self.connection.run(f"show tables in schema {self.connection.quote(schema)}")
+            tables = (dict(zip(listed.columns, row, strict=True)) for row in listed.rows)
+            temporary.update(t["name"].lower() for t in tables if t["kind"] == "TEMPORARY")
+        return transaction is not None, temporary
+
+
+class BigQueryCaller(_CloudCaller):
+    def _look(self, reads: Reads) -> tuple[bool, set[str]]:
+        [(session, _)] = self.connection.rows(f"select @@session_id, {self.readable(reads.named)}")
+        if session is None:
+            # Only a session keeps a transaction or a temporary table from one job to the next.
+            return False, set()
+        listed = self.connection.rows("select table_name from _SESSION.INFORMATION_SCHEMA.TABLES")
+        return True, {name.lower() for (name,) in listed}
+
+
+class DatabricksCaller(_CloudCaller):
+    def _look(self, reads: Reads) -> tuple[bool, set[str]]:
+        self.connection.rows(f"select {self.readable(reads.named)}")
+        names = self.connection.literal("|".join(table.name for table in reads.tables))
+        listed = self.connection.rows(f"show tables like {names}")
+        manual = getattr(self.connection.driver, "autocommit", True) is False
+        return self._begun or manual, {name.lower() for _, name, temporary in listed if temporary}
