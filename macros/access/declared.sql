@@ -26,14 +26,17 @@
     {% set policy, row_filter = node.config.get('row_access_policy'), node.config.get('row_filter') %}
     {% if policy %}
         {% set parts = modules.re.fullmatch('(?is)\\s*(.+?)\\s+on\\s*\\((.*)\\)\\s*', policy) %}
-        {% do policies.append(aggaware._protection('row policy', parts.group(1) if parts else policy, parts and parts.group(2), found=false)) %}
+        {% set name, columns = parts.groups() if parts else (policy, none) %}
+        {% do policies.append(aggaware._protection('row policy', name, columns, found=false)) %}
     {% endif %}
     {% if row_filter %}
-        {% do policies.append(aggaware._protection('row policy', row_filter.function | string, row_filter.get('columns'), found=false)) %}
+        {% do policies.append(aggaware._protection('row policy', row_filter.function | string,
+            row_filter.get('columns'), found=false)) %}
     {% endif %}
 
     {#- BigQuery has no config for row policies, and no query that lists them. -#}
-    {% set creation = '(?is)row\\s+access\\s+policy\\s+(?:if\\s+not\\s+exists\\s+)?(\\S+)\\s+on\\s[^;]*?((?:grant\\s+to[^;]*?)?filter\\s+using([^;]*))' %}
+    {% set creation = '(?is)row\\s+access\\s+policy\\s+(?:if\\s+not\\s+exists\\s+)?(\\S+)\\s+on\\s[^;]*?'
+        ~ '((?:grant\\s+to[^;]*?)?filter\\s+using([^;]*))' %}
     {% for hook in node.config.get('post-hook') or [] %}
         {% for name, rule, condition in modules.re.findall(creation, hook.sql) %}
             {% set columns = [] %}
@@ -41,7 +44,8 @@
                 {% do columns.append(column) if aggaware._mentions(condition, column) %}
             {% endfor %}
             {% set is_plain = '{{' not in rule and '{%' not in rule %}
-            {% do policies.append(aggaware._protection('row policy', name, columns if is_plain else none, rule=rule.split() | join(' '), found=false)) %}
+            {% do policies.append(aggaware._protection('row policy', name, columns if is_plain else none,
+                rule=rule.split() | join(' '), found=false)) %}
         {% endfor %}
     {% endfor %}
 
@@ -58,13 +62,15 @@
         {% set own_config = column.get('config') or {} %}
         {% set settings = dict(column, **own_config) %}
         {% set meta = dict(column.get('meta') or {}, **(own_config.get('meta') or {})) %}
-        {% set names = (settings.get('policy_tags') or []) + [meta.get('masking_policy'), settings.get('masking_policy')] %}
+        {% set names = (settings.get('policy_tags') or [])
+            + [meta.get('masking_policy'), settings.get('masking_policy')] %}
         {% for name in names if name %}
             {% do masks.append(aggaware._protection('mask', name | string, [], column.name, found=false)) %}
         {% endfor %}
         {% if settings.get('column_mask') %}
             {% set mask = settings.column_mask %}
-            {% do masks.append(aggaware._protection('mask', mask.function | string, mask.get('using_columns') or [], column.name, found=false)) %}
+            {% do masks.append(aggaware._protection('mask', mask.function | string, mask.get('using_columns') or [],
+                column.name, found=false)) %}
         {% endif %}
     {% endfor %}
     {{ return(masks) }}
@@ -72,8 +78,8 @@
 
 
 {% macro _asks_who_reads(sql) %}
-    {% set functions = 'current_(user|role|setting|available_roles|secondary_roles|account)|session_user|invoker_role|pg_has_role'
-        ~ '|is_(\\w+_)?(role_in_session|member)|is_granted_to_invoker_role' %}
+    {% set functions = 'current_(user|role|setting|available_roles|secondary_roles|account)|session_user'
+        ~ '|invoker_role|pg_has_role|is_(\\w+_)?(role_in_session|member)|is_granted_to_invoker_role' %}
     {{ return(modules.re.search('(?i)\\b(' ~ functions ~ ')\\b', sql) is not none) }}
 {% endmacro %}
 

@@ -37,7 +37,8 @@
         {#- A privilege with no grantees stays, so that dbt revokes it from those who had it. -#}
         {% for privilege in (granted | list + common | list) | unique %}
             {% set grantees = granted.get(privilege, []) %}
-            {% do common.update({privilege: grantees if is_first else common.get(privilege, []) | select('in', grantees) | list}) %}
+            {% set so_far = grantees if is_first else common.get(privilege, []) %}
+            {% do common.update({privilege: so_far | select('in', grantees) | list}) %}
         {% endfor %}
     {% endfor %}
     {{ return(common) }}

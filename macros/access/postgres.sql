@@ -5,7 +5,8 @@
     {% for table in aggaware._postgres_tables(relation) %}
         {% set here = [] %}
         {% if table.row_security %}
-            {% do here.append(dict(aggaware._protection('row policy', 'that row-level security enforces', []), binds_builder=table.binds_builder)) %}
+            {% do here.append(dict(aggaware._protection('row policy', 'that row-level security enforces', []),
+                binds_builder=table.binds_builder)) %}
             {% for policy in table.policies or [] %}
                 {% do here.append(aggaware._postgres_policy(table, policy)) %}
             {% endfor %}
@@ -26,8 +27,10 @@
 
 {#- The rule is the end of a CREATE POLICY statement, with <table> for the table's own name. -#}
 {% macro _postgres_policy(table, policy) %}
-    {% set condition = modules.re.sub('(?<![\\w."])' ~ modules.re.escape(table.name) ~ '\\.', '<table>.', policy.condition or 'false') %}
-    {% set rule = 'as ' ~ ('permissive' if policy.permissive else 'restrictive') ~ ' for select to ' ~ policy.roles ~ ' using (' ~ condition ~ ')' %}
+    {% set condition = modules.re.sub('(?<![\\w."])' ~ modules.re.escape(table.name) ~ '\\.', '<table>.',
+        policy.condition or 'false') %}
+    {% set rule = 'as ' ~ ('permissive' if policy.permissive else 'restrictive') ~ ' for select to ' ~ policy.roles
+        ~ ' using (' ~ condition ~ ')' %}
     {% set columns = none if '<table>.*' in condition else policy.columns or [] %}
     {{ return(dict(aggaware._protection('row policy', policy.name, columns, rule=rule), is_postgres_policy=true)) }}
 {% endmacro %}
@@ -63,7 +66,9 @@
                     'permissive', polpermissive,
                     'condition', pg_get_expr(polqual, polrelid),
                     'roles', (
-                        select string_agg(case when role = 0 then 'public' else role::regrole::text end, ', ' order by role)
+                        select string_agg(
+                            case when role = 0 then 'public' else role::regrole::text end, ', ' order by role
+                        )
                         from unnest(polroles) as role
                     ),
                     'columns', (
@@ -90,7 +95,8 @@
     {% set statements = [] %}
     {% set present = aggaware._found_protections(this) | map(attribute='rule') | list %}
     {% for relation in aggaware._passed_relations(model, []).values() if not relation.is_cte %}
-        {% for policy in aggaware._found_protections(relation) if policy.kind == 'row policy' and policy.rule not in present %}
+        {% for policy in aggaware._found_protections(relation)
+            if policy.kind == 'row policy' and policy.rule not in present %}
             {% do statements.append(
                 'create policy ' ~ aggaware._quoted(policy.name) ~ ' on ' ~ this ~ ' '
                     ~ policy.rule.replace('<table>', this.include(database=false, schema=false).render())

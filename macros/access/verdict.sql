@@ -29,9 +29,11 @@
     do. `plan` is none for a rollup that only its SQL defines. -#}
 {% macro _needed_protections(node, plan, protections) %}
     {% set needed = [] %}
-    {% for protection in protections if protection.kind != 'mask' or protection.behind or aggaware._reads_column(node, plan, protection) %}
-        {% set has = (protection.behind ~ ', which it reads through ' ~ protection.node.name ~ ',' if protection.behind else protection.node.name)
-            ~ ' has ' ~ aggaware._describe_protection(protection) %}
+    {% for protection in protections
+        if protection.kind != 'mask' or protection.behind or aggaware._reads_column(node, plan, protection) %}
+        {% set owner = protection.node.name if not protection.behind
+            else protection.behind ~ ', which it reads through ' ~ protection.node.name ~ ',' %}
+        {% set has = owner ~ ' has ' ~ aggaware._describe_protection(protection) %}
         {% set keys = aggaware._plain_keys(plan, protection.node) if plan else {} %}
         {% set obstacle = aggaware._obstacle(plan, protection, keys) %}
         {% if obstacle %}
@@ -41,7 +43,8 @@
         {% for column in protection.columns %}
             {% do columns.append(keys[column | lower]) %}
         {% endfor %}
-        {% do needed.append(dict(protection, has=has, columns=columns, column=protection.column and keys[protection.column | lower])) %}
+        {% do needed.append(dict(protection, has=has, columns=columns,
+            column=protection.column and keys[protection.column | lower])) %}
     {% endfor %}
     {{ return({'refusal': none, 'needed': needed}) }}
 {% endmacro %}
@@ -70,7 +73,8 @@
 {#- {column of `node` in lower case: the rollup's column that holds it unchanged}. -#}
 {% macro _plain_keys(plan, node) %}
     {% set keys = {} %}
-    {% for output in plan.outputs if aggaware._is_plain_key(output) and plan.views[output.field.view].node.unique_id == node.unique_id %}
+    {% for output in plan.outputs
+        if aggaware._is_plain_key(output) and plan.views[output.field.view].node.unique_id == node.unique_id %}
         {% do keys.setdefault(output.field.column | lower, output.name | lower) %}
     {% endfor %}
     {{ return(keys) }}
@@ -95,15 +99,18 @@
 
 {% macro _reads_column(node, plan, mask) %}
     {% if plan %}
-        {{ return(mask.column | lower in aggaware._plain_keys(plan, mask.node) or aggaware._mentions(aggaware._computed_sql(plan), mask.column)) }}
+        {{ return(mask.column | lower in aggaware._plain_keys(plan, mask.node)
+            or aggaware._mentions(aggaware._computed_sql(plan), mask.column)) }}
     {% endif %}
     {% set sql = node.get('compiled_code') or '*' %}
-    {{ return(aggaware._mentions(sql, mask.column) or modules.re.search('(?i)(^|select|distinct|all|[,.])\\s*\\*', sql) is not none) }}
+    {{ return(aggaware._mentions(sql, mask.column)
+        or modules.re.search('(?i)(^|select|distinct|all|[,.])\\s*\\*', sql) is not none) }}
 {% endmacro %}
 
 
 {% macro _describe_protection(protection) %}
-    {{ return('the ' ~ protection.kind ~ ' ' ~ protection.name ~ (' on ' ~ protection.column if protection.column else '')) }}
+    {{ return('the ' ~ protection.kind ~ ' ' ~ protection.name
+        ~ (' on ' ~ protection.column if protection.column else '')) }}
 {% endmacro %}
 
 
@@ -127,7 +134,8 @@
         {% endfor %}
         {% if not matches %}
             {{ return(need.has ~ ', which the rollup lacks' ~ (
-                ': add the post-hook "{{ aggaware.copy_row_policies() }}"' if adapter.type() == 'postgres' and need.found and not need.column else ''
+                ': add the post-hook "{{ aggaware.copy_row_policies() }}"'
+                    if adapter.type() == 'postgres' and need.found and not need.column else ''
             )) }}
         {% endif %}
     {% endfor %}
@@ -142,7 +150,8 @@
             {% do matches.append(need) %}
         {% endfor %}
         {% if not matches %}
-            {{ return('it has ' ~ aggaware._describe_protection(protection) ~ ', which its inputs lack, so it would give other answers') }}
+            {{ return('it has ' ~ aggaware._describe_protection(protection)
+                ~ ', which its inputs lack, so it would give other answers') }}
         {% endif %}
     {% endfor %}
     {{ return(none) }}

@@ -16,7 +16,8 @@
     {% set match = modules.re.fullmatch('(\\d{1,6}) *([a-z]+?)s?', text | lower | trim) %}
     {% set units = aggaware._unit_seconds() | list + aggaware._unit_months() | list %}
     {% if not match or not match.group(2) %}
-        {% do aggaware._mistake(scope, where, "expected a whole number and a unit, such as '3 days', but found '" ~ text ~ "'.") %}
+        {% do aggaware._mistake(scope, where,
+            "expected a whole number and a unit, such as '3 days', but found '" ~ text ~ "'.") %}
     {% elif match.group(2) not in units %}
         {% do aggaware._unknown(scope, where, 'unit of time', match.group(2), units) %}
     {% elif aggaware._longest_seconds(match.group(1) | int, match.group(2)) > 500 * 372 * 86400 %}
@@ -51,8 +52,8 @@
     {% if quarter %}
         {{ return((modules.datetime.datetime(quarter.group(1) | int, 3 * quarter.group(2) | int - 2, 1), 'quarter')) }}
     {% endif %}
-    {% set match = modules.re.fullmatch(
-        '([1-8]\\d{3})(?:[-/.](0?[1-9]|1[0-2])(?:[-/.](\\d\\d?)(?:[ t]([01]?\\d|2[0-3]):([0-5]\\d)(?::([0-5]\\d))?)?)?)?', text) %}
+    {% set clock = '(?:[ t]([01]?\\d|2[0-3]):([0-5]\\d)(?::([0-5]\\d))?)?' %}
+    {% set match = modules.re.fullmatch('([1-8]\\d{3})(?:[-/.](0?[1-9]|1[0-2])(?:[-/.](\\d\\d?)' ~ clock ~ ')?)?', text) %}
     {% if not match %}
         {{ return(none) }}
     {% endif %}
@@ -61,13 +62,15 @@
     {% if not 1 <= parts[2] <= aggaware._days_in_month(parts[0], parts[1]) %}
         {{ return(none) }}
     {% endif %}
-    {{ return((modules.datetime.datetime(*parts), ['year', 'month', 'day', 'hour', 'minute', 'second'][given | length - 1])) }}
+    {{ return((modules.datetime.datetime(*parts),
+        ['year', 'month', 'day', 'hour', 'minute', 'second'][given | length - 1])) }}
 {% endmacro %}
 
 
 {#- As in Omni, "7 days ago" counts today as one of the seven, and "7 complete days ago" does not. -#}
 {% macro _relative_time(scope, where, text) %}
-    {% set phrase = {'today': 'this day', 'yesterday': 'last day', 'tomorrow': 'next day', 'now': 'this second'}.get(text, text) %}
+    {% set words = {'today': 'this day', 'yesterday': 'last day', 'tomorrow': 'next day', 'now': 'this second'} %}
+    {% set phrase = words.get(text, text) %}
     {% set neighbour = modules.re.fullmatch('(last|this|next) +(\\w+)', phrase) %}
     {% set counted = modules.re.fullmatch('(\\d+) +(complete +)?(\\w+) +(ago|from now)', phrase) %}
     {% if neighbour %}
@@ -76,7 +79,8 @@
     {% elif counted %}
         {% set duration = aggaware._duration(scope, where, counted.group(1) ~ ' ' ~ counted.group(3)) %}
         {% set unit = duration.unit %}
-        {% set steps = duration.count if counted.group(4) != 'ago' else -duration.count if counted.group(2) else [0, 1 - duration.count] | min %}
+        {% set back = duration.count if counted.group(2) else [duration.count - 1, 0] | max %}
+        {% set steps = -back if counted.group(4) == 'ago' else duration.count %}
     {% else %}
         {{ return(none) }}
     {% endif %}
@@ -106,7 +110,8 @@
 
 
 {% macro _days_in_month(year, month) %}
-    {{ return((modules.datetime.date(year + month // 12, month % 12 + 1, 1) - modules.datetime.date(year, month, 1)).days) }}
+    {% set next_month = modules.datetime.date(year + month // 12, month % 12 + 1, 1) %}
+    {{ return((next_month - modules.datetime.timedelta(days=1)).day) }}
 {% endmacro %}
 
 
@@ -121,7 +126,8 @@
     {% for operator, bound in (('>=', start), ('<', end)) if bound %}
         {% set day = aggaware._start_of('day', bound) %}
         {% set rounds_up = bound != day and aggaware._value_kind(field.data_type) == 'date' %}
-        {% do tests.append(field.sql ~ ' ' ~ operator ~ ' ' ~ aggaware._time_text(aggaware._shifted(day, 1, 'day') if rounds_up else bound)) %}
+        {% set literal = aggaware._time_text(aggaware._shifted(day, 1, 'day') if rounds_up else bound) %}
+        {% do tests.append(field.sql ~ ' ' ~ operator ~ ' ' ~ literal) %}
     {% endfor %}
     {{ return(aggaware._combined(tests, 'and')) }}
 {% endmacro %}

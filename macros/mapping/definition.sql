@@ -33,7 +33,8 @@
     {% set ctes = node.get('extra_ctes', []) | selectattr('sql') | list %}
     {% set ephemeral = plan.views.values() | selectattr('relation.is_cte') | list %}
     {% for view in ephemeral if view.node.unique_id not in ctes | map(attribute='id') %}
-        {% do aggaware._mistake(plan, 'view ' ~ view.name, "it is ephemeral, so it can be read only through ref('" ~ view.node.name ~ "').") %}
+        {% do aggaware._mistake(plan, 'view ' ~ view.name,
+            "it is ephemeral, so it can be read only through ref('" ~ view.node.name ~ "').") %}
     {% endfor %}
     {{ return('with' ~ ctes | map(attribute='sql') | join(',') ~ '\n' if ephemeral else '') }}
 {% endmacro %}

@@ -7,9 +7,11 @@
     After a mistake the field is a stand-in, so that reading goes on and finds any others. -#}
 
 {% macro _field(scope, home, where, reference, renamed={}) %}
-    {% set match = modules.re.fullmatch('\\s*(?:([^.\\[\\]]+)\\.)?([^\\[\\]]+?)\\s*(?:\\[\\s*(\\w*)\\s*\\])?\\s*', reference | string) %}
+    {% set match = modules.re.fullmatch('\\s*(?:([^.\\[\\]]+)\\.)?([^\\[\\]]+?)\\s*(?:\\[\\s*(\\w*)\\s*\\])?\\s*',
+        reference | string) %}
     {% if not match %}
-        {% do aggaware._mistake(scope, where, "expected view.field or view.field[timeframe], but found '" ~ reference ~ "'.") %}
+        {% do aggaware._mistake(scope, where,
+            "expected view.field or view.field[timeframe], but found '" ~ reference ~ "'.") %}
         {{ return(aggaware._stand_in(home, reference | string)) }}
     {% endif %}
     {% set view_name, name, timeframe = match.groups() %}
@@ -49,7 +51,8 @@
     {% if not is_declared or scope.expanding[-1:] == [key] %}
         {{ return(aggaware._column_field(scope, view, where, typed_name)) }}
     {% elif key in scope.expanding %}
-        {% do aggaware._mistake(scope, where, 'fields refer to each other in a circle: ' ~ (scope.expanding + [key]) | join(', ') ~ '.') %}
+        {% do aggaware._mistake(scope, where,
+            'fields refer to each other in a circle: ' ~ (scope.expanding + [key]) | join(', ') ~ '.') %}
         {{ return(aggaware._stand_in(view, name)) }}
     {% elif scope.expanding | length >= 16 %}
         {% do aggaware._mistake(scope, where, 'fields refer to each other more than 16 deep.') %}
@@ -77,7 +80,8 @@
         {% set column = aggaware._stored_name(name) %}
         {% do view.assumed_columns.setdefault(column, where) %}
     {% endif %}
-    {{ return(aggaware._dimension(view, name, view.alias ~ '.' ~ aggaware._quoted(column), column, view.columns.get(column))) }}
+    {{ return(aggaware._dimension(view, name, view.alias ~ '.' ~ aggaware._quoted(column), column,
+        view.columns.get(column))) }}
 {% endmacro %}
 
 
@@ -97,14 +101,15 @@
 
 {#- Replaces each `${...}` in `template`. Returns the `sql` and the `fields` that it refers to. -#}
 {% macro _expand(scope, view, where, template, renamed={}) %}
-    {% set text = modules.re.sub('\\$\\{TABLE\\}\\.(\\w+|"[^"]+"|`[^`]+`)$', '\\1', template | string | trim(' \t\r\n;')) %}
-    {% set column = aggaware._spelled(aggaware._stored_name(text) if text[:1] not in '"`' else text[1:-1], view.columns) %}
+    {% set text = template | string | trim(' \t\r\n;') %}
+    {% set bare = text.replace('${TABLE}.', '', 1) %}
+    {% set column = aggaware._spelled(bare[1:-1] if bare[:1] in '"`' else aggaware._stored_name(bare), view.columns) %}
     {% if column is not none %}
         {% set field = aggaware._column_field(scope, view, where, column) %}
         {{ return({'sql': field.sql, 'fields': [field]}) }}
     {% endif %}
 
-    {% set pieces = modules.re.split('\\$\\{([^{}]*)\\}', template | string | trim(' \t\r\n;')) %}
+    {% set pieces = modules.re.split('\\$\\{([^{}]*)\\}', text) %}
     {% set is_one_reference = pieces | length == 3 and not pieces[0] and not pieces[2] %}
     {% set sql, fields = [], [] %}
     {% for piece in pieces %}
@@ -131,7 +136,8 @@
 {% macro _expand_row_sql(scope, view, where, template, renamed={}) %}
     {% set expanded = aggaware._expand(scope, view, where, template, renamed) %}
     {% for field in expanded.fields if field.measure %}
-        {% do aggaware._mistake(scope, where, field.name ~ ' is a measure. Only a measure with no aggregate_type can refer to one.') %}
+        {% do aggaware._mistake(scope, where,
+            field.name ~ ' is a measure. Only a measure with no aggregate_type can refer to one.') %}
     {% endfor %}
     {% for field in expanded.fields if field.sql == expanded.sql and not field.measure %}
         {{ return(field) }}

@@ -6,7 +6,8 @@
         {% set place = where ~ " '" ~ reference ~ "'" %}
         {% set field = aggaware._field(scope, view, place, reference) %}
         {% set operand = dict(field, sql=aggaware._operand(field.sql)) %}
-        {% do conditions['groups' if field.measure else 'rows'].append(aggaware._condition(scope, place, operand, tests)) %}
+        {% set condition = aggaware._condition(scope, place, operand, tests) %}
+        {% do conditions['groups' if field.measure else 'rows'].append(condition) %}
     {% endfor %}
     {{ return(conditions) }}
 {% endmacro %}
@@ -33,7 +34,8 @@
     {% set tests = tests if tests is mapping else {'is': tests} %}
     {% set ignore_case = tests.get('case_insensitive', ignore_case) %}
     {% set operators = aggaware._filter_operators() %}
-    {% set negatable = operators.comparisons | list + operators.patterns | list + operators.times + ['between', 'is_empty'] %}
+    {% set negatable = operators.comparisons | list + operators.patterns | list + operators.times
+        + ['between', 'is_empty'] %}
     {% set conditions = [] %}
     {% for operator, value in tests.items() if operator != 'case_insensitive' %}
         {% set values = value if aggaware._is_list(value) else [value] %}
@@ -49,14 +51,17 @@
         {% elif values | select('mapping') | list %}
             {% do aggaware._mistake(scope, where, operator ~ ' takes values, not other operators.') %}
         {% elif operator in ('is', 'not') %}
-            {% do conditions.append(aggaware._membership(scope, where, field, values, operator == 'not', ignore_case)) %}
+            {% set negated = operator == 'not' %}
+            {% do conditions.append(aggaware._membership(scope, where, field, values, negated, ignore_case)) %}
         {% elif positive not in negatable %}
             {% set negations = negatable | map('replace', '', 'not_', 1) | list %}
-            {% do aggaware._unknown(scope, where, 'operator', operator, ['is', 'not', 'and', 'or', 'case_insensitive'] + negatable + negations) %}
+            {% do aggaware._unknown(scope, where, 'operator', operator,
+                ['is', 'not', 'and', 'or', 'case_insensitive'] + negatable + negations) %}
         {% elif none in values %}
             {% do aggaware._mistake(scope, where, operator ~ ' needs a value. Only `is` and `not` take null.') %}
         {% elif positive == 'is_empty' %}
-            {% do conditions.append(aggaware._membership(scope, where, field, ['', none], (operator == positive) != value, false)) %}
+            {% set negated = (operator == positive) != value %}
+            {% do conditions.append(aggaware._membership(scope, where, field, ['', none], negated, false)) %}
         {% else %}
             {% set test = aggaware._test(scope, where, field, positive, values, ignore_case) %}
             {% do conditions.append(test if operator == positive else aggaware._negation(field, test)) %}
@@ -79,7 +84,8 @@
     {% set values = [false, none] if values == ['falsey'] and family != 'text' else values %}
     {% set tests, literals = [], [] %}
     {% for value in values if value is not none %}
-        {% if family in ('date', 'timestamp') or (not family and modules.re.fullmatch('\\d{4}-\\d\\d-\\d\\d', value | string)) %}
+        {% if family in ('date', 'timestamp')
+            or (not family and modules.re.fullmatch('\\d{4}-\\d\\d-\\d\\d', value | string)) %}
             {% set period = aggaware._period(scope, where, value) %}
             {% do tests.append(aggaware._time_range(field, period.start, period.end)) %}
         {% else %}
@@ -88,7 +94,8 @@
     {% endfor %}
     {% set operand = 'lower(' ~ field.sql ~ ')' if ignore_case else field.sql %}
     {% if literals %}
-        {% do tests.append(operand ~ (' = ' ~ literals[0] if literals | length == 1 else ' in (' ~ literals | join(', ') ~ ')')) %}
+        {% do tests.append(operand ~ (' = ' ~ literals[0] if literals | length == 1
+            else ' in (' ~ literals | join(', ') ~ ')')) %}
     {% endif %}
 
     {% if not negated %}
@@ -113,7 +120,8 @@
     {% set tests = [] %}
     {% for value in values %}
         {% if operator in operators.comparisons %}
-            {% do tests.append(field.sql ~ ' ' ~ operators.comparisons[operator] ~ ' ' ~ aggaware._literal(scope, where, field, value)) %}
+            {% do tests.append(field.sql ~ ' ' ~ operators.comparisons[operator] ~ ' '
+                ~ aggaware._literal(scope, where, field, value)) %}
         {% elif operator in operators.patterns %}
             {% set before, after = operators.patterns[operator] %}
             {% do tests.append(aggaware._like('lower(' ~ field.sql ~ ')', before, value | lower, after) if ignore_case
@@ -123,7 +131,8 @@
         {% elif operator == 'on_or_after' %}
             {% do tests.append(aggaware._time_range(field, aggaware._period(scope, where, value).start, none)) %}
         {% else %}
-            {% do tests.append(aggaware._calendar_part(operator, field) ~ ' = ' ~ aggaware._calendar_number(scope, where, operator, value)) %}
+            {% do tests.append(aggaware._calendar_part(operator, field) ~ ' = '
+                ~ aggaware._calendar_number(scope, where, operator, value)) %}
         {% endif %}
     {% endfor %}
     {{ return(aggaware._combined(tests, 'or')) }}
@@ -165,7 +174,8 @@
 {% macro _literal(scope, where, field, value) %}
     {% set family = aggaware._value_kind(field.data_type) %}
     {% if value is boolean and family == 'text' %}
-        {% do aggaware._mistake(scope, where, field.name ~ ' is text, but YAML reads its value as ' ~ value | lower ~ '. Put it in quotes.') %}
+        {% do aggaware._mistake(scope, where,
+            field.name ~ ' is text, but YAML reads its value as ' ~ value | lower ~ '. Put it in quotes.') %}
     {% elif family in ('date', 'timestamp') %}
         {{ return(aggaware._time_text(aggaware._period(scope, where, value).start)) }}
     {% elif value is number and family != 'text' %}

@@ -2,7 +2,8 @@
 {% macro _find_joins(scope, origins) %}
     {% set reached = [] %}
     {% for origin in origins %}
-        {% set joins = aggaware._declared_joins(scope, origin.node, aggaware._view_declaration(scope, origin.node).get('joins')) %}
+        {% set joins = aggaware._declared_joins(scope, origin.node,
+            aggaware._view_declaration(scope, origin.node).get('joins')) %}
         {% do joins.update(aggaware._declared_joins(scope, origin.node, origin.get('own_joins'))) %}
         {% for name, declared in joins.items() if name != scope.base.name and name not in scope.joinable %}
             {% set view_name = declared.get('join_to_view', name) | string %}

@@ -26,7 +26,8 @@
     {% elif not declared.get('sql') %}
         {% do aggaware._mistake(scope, where, 'it needs an aggregate_type, sql, or both.') %}
     {% elif declared.get('filters') %}
-        {% do aggaware._mistake(scope, where, 'filters need an aggregate_type. Put them on the measures that its sql refers to.') %}
+        {% do aggaware._mistake(scope, where,
+            'filters need an aggregate_type. Put them on the measures that its sql refers to.') %}
     {% else %}
         {% do measure.update(aggaware._sql_measure(scope, view, where, name, declared.sql)) %}
     {% endif %}
@@ -39,12 +40,15 @@
     {% set kind = aggaware._choice(scope, where, declared, 'aggregate_type',
         functions | list + ['count_distinct', 'median', 'percentile', 'distinct_bitmap'] + aggaware._sketch_types()) %}
     {% set counts_rows = declared.get('sql') in (none, '*') %}
+    {% set outer_joins = scope.joins | selectattr('keyword', 'in', ['left join', 'full join']) %}
     {% if counts_rows and kind != 'count' %}
         {% do aggaware._mistake(scope, where, 'aggregate_type ' ~ kind ~ ' needs sql, such as "${amount}".') %}
-    {% elif counts_rows and (scope.joins | selectattr('view.name', 'eq', view.name) | selectattr('keyword', 'in', ['left join', 'full join']) | list) %}
-        {% do aggaware._mistake(scope, where, 'a count of a joined view needs sql, such as "${id}", to tell its rows from missing ones.') %}
+    {% elif counts_rows and view.name in outer_joins | map(attribute='view.name') %}
+        {% do aggaware._mistake(scope, where,
+            'a count of a joined view needs sql, such as "${id}", to tell its rows from missing ones.') %}
     {% endif %}
-    {% set input = aggaware._dimension(view, none, '*') if counts_rows else aggaware._expand_row_sql(scope, view, where, declared.sql) %}
+    {% set input = aggaware._dimension(view, none, '*') if counts_rows
+        else aggaware._expand_row_sql(scope, view, where, declared.sql) %}
 
     {% set filters = aggaware._filter_conditions(scope, view, where, declared.get('filters')) %}
     {% if filters.groups %}
@@ -71,14 +75,16 @@
     {% elif kind == 'count_distinct' or (kind == 'distinct_bitmap' and scope.get('is_query')) %}
         {{ return({'sql': 'count(distinct ' ~ value ~ ')'}) }}
     {% elif kind in ('median', 'percentile') %}
-        {{ return({'sql': aggaware._percentile(scope, where, value, 50 if kind == 'median' else declared.get('percentile'))}) }}
+        {% set percent = 50 if kind == 'median' else declared.get('percentile') %}
+        {{ return({'sql': aggaware._percentile(scope, where, value, percent)}) }}
     {% elif kind == 'distinct_bitmap' %}
         {% set bitmap = aggaware.distinct_bitmap(value, data_type, subject) %}
         {{ return({'sql': bitmap.bitmap, 'keys': [('bucket', bitmap.bucket)]}) }}
     {% endif %}
     {% set sketch = aggaware.sketch(kind, value, declared.get('precision'), data_type, subject) | trim %}
     {% if kind == 'distinct_sketch' and scope.get('is_query') %}
-        {{ return({'sql': 'hll_cardinality(' ~ sketch ~ ')' if adapter.type() == 'postgres' else 'approx_count_distinct(' ~ value ~ ')'}) }}
+        {{ return({'sql': 'hll_cardinality(' ~ sketch ~ ')' if adapter.type() == 'postgres'
+            else 'approx_count_distinct(' ~ value ~ ')'}) }}
     {% endif %}
     {{ return({'sql': sketch}) }}
 {% endmacro %}

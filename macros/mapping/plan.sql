@@ -1,5 +1,5 @@
 {#- A plan is a scope (see views.sql) that has read a whole mapping, and so also has
-      outputs  [{name, sql, measure, field, is_part}], in the order of the table's columns
+      outputs  [{name, sql, measure, field}], in the order of the table's columns; a stored part has no field
       filters  {rows: [sql], groups: [sql]} -#}
 
 {#- The plan of `node`'s materialized_query. `columns` are those of its table, if that was not
@@ -46,7 +46,7 @@
         {% if column | lower in scope.outputs | map(attribute='name') | map('lower') %}
             {% do aggaware._mistake(scope, where, "the column '" ~ column ~ "' already holds another field.") %}
         {% endif %}
-        {% do scope.outputs.append({'name': column, 'sql': field.sql, 'measure': field.measure, 'field': field, 'is_part': false}) %}
+        {% do scope.outputs.append({'name': column, 'sql': field.sql, 'measure': field.measure, 'field': field}) %}
     {% endfor %}
     {% do scope.update(filters=aggaware._filter_conditions(scope, scope.base, 'filter', mapping.get('filters'))) %}
     {% do aggaware._check_repeated_rows(scope) %}
@@ -112,8 +112,9 @@
         {% for name in field.counted_views %}
             {% set join = aggaware._repeating_join(scope, name) %}
             {% if join %}
-                {% do aggaware._mistake(scope, 'measure ' ~ field.view ~ '.' ~ field.name, 'the join to ' ~ join ~ ' repeats rows of '
-                    ~ name ~ ', which would be counted more than once. If that is meant, write the measure as sql alone, such as "sum(${amount})".') %}
+                {% do aggaware._mistake(scope, 'measure ' ~ field.view ~ '.' ~ field.name,
+                    'the join to ' ~ join ~ ' repeats rows of ' ~ name ~ ', which would be counted more than once. '
+                    ~ 'If that is meant, write the measure as sql alone, such as "sum(${amount})".') %}
             {% endif %}
         {% endfor %}
     {% endfor %}
@@ -138,9 +139,10 @@
         {% set name = aggaware._free_column(scope, wish) %}
         {% set stored = name if columns is none else aggaware._spelled(name, columns) %}
         {% if stored %}
-            {% do scope.outputs.append({'name': stored, 'sql': sql, 'measure': is_measure, 'field': none, 'is_part': true}) %}
+            {% do scope.outputs.append({'name': stored, 'sql': sql, 'measure': is_measure, 'field': none}) %}
         {% elif not is_measure %}
-            {% do aggaware._mistake(scope, 'fields', "a bitmap needs its bucket in the column '" ~ name ~ "', which the table lacks.") %}
+            {% do aggaware._mistake(scope, 'fields',
+                "a bitmap needs its bucket in the column '" ~ name ~ "', which the table lacks.") %}
         {% endif %}
     {% endfor %}
 {% endmacro %}

@@ -15,7 +15,9 @@
             ~ (' on ' ~ join.condition if join.condition else '')) %}
     {% endfor %}
     {% for keyword, parts, separator in (
-        ('where', plan.filters.rows + also, '\n  and '), ('group by', keys, ', '), ('having', plan.filters.groups, '\n  and '),
+        ('where', plan.filters.rows + also, '\n  and '),
+        ('group by', keys, ', '),
+        ('having', plan.filters.groups, '\n  and '),
     ) if parts %}
         {% do lines.append(keyword ~ ' ' ~ parts | join(separator)) %}
     {% endfor %}

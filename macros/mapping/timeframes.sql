@@ -20,7 +20,8 @@
 
 {% macro _calendar_parts() %}
     {{ return([
-        'hour_of_day', 'day_of_week', 'day_of_month', 'day_of_quarter', 'day_of_year', 'month_of_year', 'quarter_of_year',
+        'hour_of_day', 'day_of_week', 'day_of_month', 'day_of_quarter', 'day_of_year',
+        'month_of_year', 'quarter_of_year',
     ]) }}
 {% endmacro %}
 
@@ -45,18 +46,22 @@
     {% if timeframe in units %}
         {{ return(dict(framed, sql=aggaware._time_bucket(units[timeframe], field.sql, field.data_type))) }}
     {% elif timeframe not in named %}
-        {{ return(dict(framed, sql=aggaware._calendar_part(numbered.get(timeframe, timeframe), field), data_type='integer')) }}
+        {{ return(dict(framed, sql=aggaware._calendar_part(numbered.get(timeframe, timeframe), field),
+            data_type='integer')) }}
     {% endif %}
-    {% set sql %}case {{ aggaware._calendar_part(named[timeframe], field) }}
-        {%- for name in aggaware._calendar_names()[named[timeframe]] %} when {{ loop.index }} then '{{ name }}'{% endfor %} end
-    {%- endset %}
+    {% set branches = [] %}
+    {% for name in aggaware._calendar_names()[named[timeframe]] %}
+        {% do branches.append('when ' ~ loop.index ~ " then '" ~ name ~ "'") %}
+    {% endfor %}
+    {% set sql = 'case ' ~ aggaware._calendar_part(named[timeframe], field) ~ ' ' ~ branches | join(' ') ~ ' end' %}
     {{ return(dict(framed, sql=sql, data_type='text')) }}
 {% endmacro %}
 
 
 {% macro _check_is_time(scope, where, field, use) %}
     {% if aggaware._value_kind(field.data_type) in ('text', 'other') %}
-        {% do aggaware._mistake(scope, where, use ~ ' needs a date or a timestamp, but ' ~ field.name ~ ' is ' ~ field.data_type ~ '.') %}
+        {% do aggaware._mistake(scope, where,
+            use ~ ' needs a date or a timestamp, but ' ~ field.name ~ ' is ' ~ field.data_type ~ '.') %}
         {{ return(false) }}
     {% endif %}
     {{ return(true) }}

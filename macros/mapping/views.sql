@@ -24,7 +24,8 @@
     {% if nodes | length == 1 %}
         {{ return(nodes[0]) }}
     {% elif nodes %}
-        {% do aggaware._mistake(scope, where, "'" ~ name ~ "' could be " ~ nodes | map(attribute='unique_id') | join(' or ')
+        {% do aggaware._mistake(scope, where,
+            "'" ~ name ~ "' could be " ~ nodes | map(attribute='unique_id') | join(' or ')
             ~ '. Name a source as source__table.') %}
     {% else %}
         {% do aggaware._unknown(scope, where, 'view', name, aggaware._project_views()) %}

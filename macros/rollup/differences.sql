@@ -6,7 +6,8 @@
 {% macro differences_sql(definition_sql, relation) %}
     {% set outputs = get_columns_in_query(definition_sql ~ '\n') %}
     {% set exact, floats, from_table, from_base = [], {}, [], [] %}
-    {% set has_sketches = modules.re.search('(?i)(sketch|hll|kll|tdigest|accumulate|minhash|bitmap)[\\w.]*\\s*\\(|export_state', definition_sql) %}
+    {% set has_sketches = modules.re.search(
+        '(?i)(sketch|hll|kll|tdigest|accumulate|minhash|bitmap)[\\w.]*\\s*\\(|export_state', definition_sql) %}
     {% for name, data_type in aggaware._warehouse_columns(relation).items() %}
         {% set output = aggaware._spelled(name, outputs) %}
         {% if output and not (has_sketches and aggaware._is_opaque(data_type)) %}
@@ -57,7 +58,8 @@ where sides__ <> 3
 
 
 {% macro _is_opaque(data_type) %}
-    {% set opaque = '(?i)hll|tdigest|user-defined|aggregate_state|binary|bytes|object|variant|json\\b|xml|geo|array|struct|record|map|.*\\[\\d*\\]' %}
+    {% set opaque = '(?i)hll|tdigest|user-defined|aggregate_state|binary|bytes|object|variant'
+        ~ '|json\\b|xml|geo|array|struct|record|map|.*\\[\\d*\\]' %}
     {{ return(modules.re.match(opaque, data_type) is not none) }}
 {% endmacro %}
 
@@ -67,13 +69,15 @@ where sides__ <> 3
     {% if not aggaware._is_opaque(data_type) or adapter.type() in ('duckdb', 'snowflake') %}
         {{ return(column) }}
     {% endif %}
-    {{ return('to_json_string(' ~ column ~ ')' if adapter.type() == 'bigquery' else dbt.cast(column, dbt.type_string())) }}
+    {{ return('to_json_string(' ~ column ~ ')' if adapter.type() == 'bigquery'
+        else dbt.cast(column, dbt.type_string())) }}
 {% endmacro %}
 
 
 {#- The relative error that summing in another order may cause. None for a type that is exact. -#}
 {% macro _float_tolerance(data_type) %}
-    {% if data_type | lower in ('real', 'float4') or (data_type | lower == 'float' and adapter.type() in ('duckdb', 'databricks')) %}
+    {% if data_type | lower in ('real', 'float4')
+        or (data_type | lower == 'float' and adapter.type() in ('duckdb', 'databricks')) %}
         {{ return('1e-4') }}
     {% endif %}
     {{ return('1e-9' if modules.re.fullmatch('(?i)float\\d*|double( precision)?', data_type) else none) }}

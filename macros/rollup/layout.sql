@@ -5,7 +5,8 @@
     {% set keys = [] %}
     {% for timeframe in [none] + aggaware._bucket_units() | list %}
         {% for output in plan.outputs if output.field and not output.measure and output.field.timeframe == timeframe %}
-            {% do keys.append(output) if timeframe or aggaware._value_kind(output.field.data_type) in ('date', 'timestamp') %}
+            {% do keys.append(output)
+                if timeframe or aggaware._value_kind(output.field.data_type) in ('date', 'timestamp') %}
         {% endfor %}
     {% endfor %}
     {{ return(keys) }}
@@ -33,7 +34,8 @@
         {% do settings.update(indexes=[{'columns': [aggaware._quoted(keys[0].name)], 'type': 'brin'}]) %}
     {% elif adapter.type() == 'bigquery' and config.get('cluster_by') is none %}
         {% for output in plan.outputs if output.field and not output.measure and output not in keys %}
-            {% do keys.append(output) if modules.re.match('(?i)string|int|bool|date|timestamp', output.field.data_type or '') %}
+            {% do keys.append(output)
+                if modules.re.match('(?i)string|int|bool|date|timestamp', output.field.data_type or '') %}
         {% endfor %}
         {% set columns = [] %}
         {% for key in keys[:4] %}

@@ -12,7 +12,8 @@
     {% set relation = aggaware._relation_read(node) %}
     {% set definition = aggaware._definition_to_test(node, relation) %}
     {% if not definition %}
-        {% do log('Rollup ' ~ node.name ~ ' is not compared with its base: its SQL is recorded when this run ends.', info=true) %}
+        {% do log('Rollup ' ~ node.name ~ ' is not compared with its base: its SQL is recorded when this run ends.',
+            info=true) %}
         {{ return(nothing) }}
     {% endif %}
 
@@ -59,7 +60,8 @@
     {% if flags.WHICH == 'build' and node.unique_id in selected_resources %}
         {{ return(none if node.unique_id in aggaware._run_state().afresh else recorded) }}
     {% elif not recorded %}
-        {% do exceptions.raise_compiler_error('Rollup ' ~ node.name ~ ' has not been built since it was last edited. Run it first.') %}
+        {% do exceptions.raise_compiler_error('Rollup ' ~ node.name
+            ~ ' has not been built since it was last edited. Run it first.') %}
     {% endif %}
     {{ return(recorded) }}
 {% endmacro %}

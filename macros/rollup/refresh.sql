@@ -10,8 +10,9 @@
 
 {% macro _prepare_refresh() %}
     {% if not should_full_refresh() or config.get('incremental_strategy') == 'microbatch' %}
-        {% do exceptions.raise_compiler_error('Rollup ' ~ model.name ~ ': an incremental rollup chooses what to recompute by its base\'s '
-            ~ 'settles_after. Remove the config ' ~ ('incremental_strategy' if should_full_refresh() else 'full_refresh') ~ '.') %}
+        {% set setting = 'incremental_strategy' if should_full_refresh() else 'full_refresh' %}
+        {% do exceptions.raise_compiler_error('Rollup ' ~ model.name ~ ': remove the config ' ~ setting
+            ~ ". An incremental rollup chooses what to recompute by its base's settles_after.") %}
     {% endif %}
     {% if adapter.type() == 'postgres' and (load_relation(this) or {}).is_table %}
         {#- Keeps another run, though no reader, from replacing the table once it has been judged. -#}
@@ -35,15 +36,17 @@
     {% for output in plan.outputs %}
         {% do columns.append(aggaware._quoted(output.name)) %}
     {% endfor %}
-    {% set kept = adapter.dispatch('kept_rows', 'aggaware')(plan,
-        'select ' ~ columns | join(', ') ~ '\nfrom ' ~ this ~ '\nwhere ' ~ aggaware._quoted(key.name) ~ ' < ' ~ cutoff) %}
+    {% set settled = 'select ' ~ columns | join(', ') ~ '\nfrom ' ~ this
+        ~ '\nwhere ' ~ aggaware._quoted(key.name) ~ ' < ' ~ cutoff %}
+    {% set kept = adapter.dispatch('kept_rows', 'aggaware')(plan, settled) %}
     {% if not kept %}
         {{ return(none) }}
     {% endif %}
 
     {#- The test on the bucket is the exact one. That on the bare column lets the base prune. -#}
     {% set time = plan.base.alias ~ '.' ~ aggaware._quoted(key.field.column) %}
-    {% set unsettled = ['(' ~ time ~ ' >= ' ~ cutoff ~ ' or ' ~ time ~ ' is null)', 'coalesce(' ~ key.sql ~ ' >= ' ~ cutoff ~ ', true)'] %}
+    {% set unsettled = ['(' ~ time ~ ' >= ' ~ cutoff ~ ' or ' ~ time ~ ' is null)',
+        'coalesce(' ~ key.sql ~ ' >= ' ~ cutoff ~ ', true)'] %}
     {{ return(kept ~ '\nunion all\n(' ~ aggaware._select(plan, also=unsettled) ~ aggaware._order_by(plan) ~ ')') }}
 {% endmacro %}
 
@@ -63,10 +66,10 @@
 {#- Whether a bucket depends on its own rows of the base alone: not on the clock or chance, and not
     on other rows by way of a window, a subquery or a join of the base to itself. -#}
 {% macro _buckets_stand_alone(plan) %}
-    {% set sql = aggaware._select(plan)['select' | length:] %}
-    {% set code = modules.re.sub('"[^"]*"|`[^`]*`', '', sql) %}
-    {% set reaches_out = '(?i)\\b(over|select|current_\\w+|localtime\\w*|now|today|sysdate|getdate|\\w+_timestamp\\s*\\(\\s*\\)|(age|rand|random|\\w*uuid\\w*)\\s*\\()(\\b|(?<=[()]))' %}
-    {{ return(not modules.re.search(reaches_out, code)
+    {% set code = modules.re.sub('^select|"[^"]*"|`[^`]*`', '', aggaware._select(plan)) %}
+    {% set words = '\\b(over|select|current_\\w+|localtime\\w*|now|today|sysdate|getdate)\\b' %}
+    {% set calls = '\\b(age|rand|random|\\w*uuid\\w*)\\s*\\(|timestamp\\s*\\(\\s*\\)' %}
+    {{ return(not modules.re.search('(?i)' ~ words ~ '|' ~ calls, code)
         and plan.base.node.unique_id not in plan.joins | map(attribute='view.node.unique_id')) }}
 {% endmacro %}
 
@@ -98,7 +101,8 @@
 
 {#- On DuckLake, dbt drops the table first. -#}
 {% macro duckdb__kept_rows(plan, sql) %}
-    {{ return(none if adapter.catalog_supports_rename is defined and not adapter.catalog_supports_rename(this) else sql) }}
+    {{ return(none if adapter.catalog_supports_rename is defined and not adapter.catalog_supports_rename(this)
+        else sql) }}
 {% endmacro %}
 
 

@@ -8,10 +8,12 @@
     {% set passed = varargs %}
     {% if not execute %}
         {#- An incremental rollup replaces its table too: see refresh.sql. -#}
-        {% do config(full_refresh=true, pre_hook='{{ aggaware.check_rollup() }}', post_hook='{{ aggaware.finish_rollup() }}') %}
+        {% do config(full_refresh=true, pre_hook='{{ aggaware.check_rollup() }}',
+            post_hook='{{ aggaware.finish_rollup() }}') %}
         {{ return('select 1') }}
     {% elif model.resource_type == 'unit_test' %}
-        {% do exceptions.raise_compiler_error('dbt hides YAML from unit tests, so aggaware.rollup cannot run in one. Use the data test aggaware.matches_base.') %}
+        {% do exceptions.raise_compiler_error('dbt hides YAML from unit tests, so aggaware.rollup cannot run in one. '
+            ~ 'Use the data test aggaware.matches_base.') %}
     {% endif %}
 
     {% set plan = aggaware._rollup_plan(model, aggaware._passed_relations(model, passed)) %}
@@ -28,7 +30,8 @@
     {% do aggaware._default_layout(plan) %}
     {% do aggaware._prepare_refresh() if model.config.materialized == 'incremental' %}
     {% set settled_before = aggaware.begin_build(aggaware._select(plan), aggaware._plan_inputs(plan)) %}
-    {% do plan.update(sql=aggaware._refresh_sql(plan, settled_before) or aggaware._select(plan, as_run=true) ~ aggaware._order_by(plan)) %}
+    {% set whole = aggaware._select(plan, as_run=true) ~ aggaware._order_by(plan) %}
+    {% do plan.update(sql=aggaware._refresh_sql(plan, settled_before) or whole) %}
     {{ return(plan.sql) }}
 {% endmacro %}
 
@@ -39,7 +42,8 @@
     {% set plan = aggaware._command_memory('plans').get(model.unique_id) if execute %}
     {% if plan %}
         {% for view in plan.views.values() if view.relation.is_cte and view.assumed_columns %}
-            {% set columns = get_columns_in_query(aggaware._ephemeral_with_clause(plan, model) ~ 'select * from ' ~ view.relation.render()) %}
+            {% set columns = get_columns_in_query(aggaware._ephemeral_with_clause(plan, model) ~ 'select * from '
+                ~ view.relation.render()) %}
             {% for column, where in view.assumed_columns.items() if not aggaware._spelled(column, columns) %}
                 {% do aggaware._unknown_field(plan, view, where, column, columns) %}
             {% endfor %}
@@ -76,7 +80,8 @@
 {#- {unique_id: relation}: which of the model's parents each argument is. -#}
 {% macro _passed_relations(node, passed) %}
     {% for argument in passed if argument.identifier is not string %}
-        {% do exceptions.raise_compiler_error('Rollup ' ~ node.name ~ ": aggaware.rollup takes ref() and source(), but got '" ~ argument ~ "'.") %}
+        {% do exceptions.raise_compiler_error('Rollup ' ~ node.name
+            ~ ": aggaware.rollup takes ref() and source(), but got '" ~ argument ~ "'.") %}
     {% endfor %}
     {% set relations = {} %}
     {% for parent in aggaware._parent_nodes(node) %}
@@ -95,6 +100,7 @@
 {% macro _check_inputs_were_passed(plan) %}
     {% for view in plan.views.values() if view.node.unique_id not in plan.relations %}
         {% set call = "source('" ~ view.node.source_name ~ "', '" if view.node.resource_type == 'source' else "ref('" %}
-        {% do aggaware._mistake(plan, 'view ' ~ view.name, 'pass ' ~ call ~ view.node.name ~ "') to aggaware.rollup.") %}
+        {% do aggaware._mistake(plan, 'view ' ~ view.name,
+            'pass ' ~ call ~ view.node.name ~ "') to aggaware.rollup.") %}
     {% endfor %}
 {% endmacro %}

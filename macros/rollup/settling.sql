@@ -7,7 +7,8 @@
     {% endif %}
     {% set subject = 'view ' ~ node.name ~ ', settles_after' %}
     {% if not node.config.get('event_time') %}
-        {% do exceptions.raise_compiler_error('aggaware, ' ~ subject ~ ": it needs dbt's config event_time, to name the column that dates a row.") %}
+        {% do exceptions.raise_compiler_error('aggaware, ' ~ subject
+            ~ ": it needs dbt's config event_time, to name the column that dates a row.") %}
     {% endif %}
     {{ return({
         'base': node.unique_id,
@@ -20,7 +21,8 @@
 {#- The promise of a rollup's base: its base_view, or else the one parent that makes a promise. -#}
 {% macro rollup_settling(node) %}
     {% set mapping = aggaware._meta(node, 'materialized_query') %}
-    {% set bases = aggaware._view_nodes(node, mapping.get('base_view') | string) if mapping is mapping else aggaware._parent_nodes(node) %}
+    {% set bases = aggaware._view_nodes(node, mapping.get('base_view') | string) if mapping is mapping
+        else aggaware._parent_nodes(node) %}
     {% set promises = [] %}
     {% for base in bases %}
         {% do promises.append(aggaware.view_settling(base)) %}

@@ -1,5 +1,6 @@
 """An incremental rollup reads only the unsettled rows of its base, and equals a full rebuild."""
 
+import os
 import subprocess
 
 import pytest
@@ -41,7 +42,7 @@ ROLLUPS = {
 DAILY = """select date_trunc('day', "At"), kind, sum(id), count(*) from events group by 1, 2"""
 STALL = """
 {% macro stall() %}
-    {% if execute and var('stall', false) %}
+    {% if execute and env_var('STALL', '') %}
         {{ print('the new table is in place') }}
         {% for _ in range(99999) %}{% for _ in range(99999) %}{% endfor %}{% endfor %}
     {% endif %}
@@ -112,8 +113,10 @@ def test_a_killed_run_leaves_the_table_whole(built):
     sql = (built.directory / "models/daily.sql").read_text()
     built.write({"models/daily.sql": "{{ config(post_hook='{{ stall() }}') }}" + sql})
 
-    command = built.command("run", "--select", "daily", "--vars", "{stall: true}")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+    command = built.command("run", "--select", "daily")
+    with subprocess.Popen(
+        command, env={**os.environ, "STALL": "1"}, stdout=subprocess.PIPE, text=True
+    ) as run:
         reached = any("the new table is in place" in line for line in run.stdout)
         run.kill()
     assert reached
