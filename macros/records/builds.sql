@@ -65,7 +65,9 @@
   {% elif begun and begun.own %}
     {% set record = begun %}
   {% else %}
-    {% set record = aggaware._observed_record(result.node.to_dict(), errors, result) %}
+    {% set compiled = result.node.to_dict() %}
+    {% do aggaware.grant_like_inputs(compiled) %}
+    {% set record = aggaware._observed_record(compiled, errors, result) %}
   {% endif %}
   {% do return(aggaware._rollup_row(node, record)) %}
 {% endmacro %}
@@ -78,7 +80,8 @@
     {% set last = aggaware._last_record('rollup', node.relation_name) %}
     {% if not last.get('own')
       or last.declared != fromjson(tojson(aggaware._declaration(node, last.declared.views)))
-      or (aggaware._max_staleness(node) and aggaware._own_stamps(node) != last.own)
+      or last.max_staleness != aggaware._max_staleness(node)
+      or (last.max_staleness and aggaware._own_stamps(node) != last.own)
     %}
       {% do rows.append(aggaware._rollup_row(node, aggaware._observed_record(node, errors, compare=false))) %}
     {% endif %}
@@ -125,7 +128,7 @@
     {% set differing = run_query(
       'select count(*) as differing from (\n' ~ aggaware.differences_sql(definition.sql, relation) ~ '\n) as differences'
     ).rows[0][0] | int %}
-    {% if differing and is_its_own_query %}
+    {% if differing and is_its_own_query and not node.config['post-hook'] and not aggaware._was_contended(name) %}
       {% set early = aggaware._run_state().early.get(node.unique_id) %}
       {% do record.update(changed='its inputs changed during its build, or its query is not repeatable', settled=early) %}
     {% elif differing %}
@@ -136,6 +139,21 @@
     {% endif %}
   {% endif %}
   {% do return(record) %}
+{% endmacro %}
+
+
+{# Whether another run may have replaced the rollup `name` since this one began. One of a day ago is over. #}
+{% macro _was_contended(name) %}
+  {% set began = run_started_at.isoformat(timespec='microseconds') %}
+  {% set day_ago = (run_started_at - modules.datetime.timedelta(days=1)).isoformat() %}
+  {% set overlapping %}
+    select invocation from {{ aggaware._records_relation().render() }}
+    where kind in ('start', 'rollup') and subject = {{ aggaware._text(name) }}
+      and invocation <> '{{ invocation_id }}' and recorded_at > '{{ day_ago }}'
+    group by invocation
+    having count(case when kind = 'rollup' and recorded_at < '{{ began }}' then 1 end) = 0
+  {% endset %}
+  {% do return(run_query(overlapping).rows | length > 0) %}
 {% endmacro %}
 
 
@@ -228,16 +246,17 @@
   {% for name in reading.versioned %}
     {% set settles = settled and name == settled.relation and aggaware._versions_by_checksum() %}
     {% if settles %}
-      {% set rows = aggaware._rows_since(settled.column, settled.before) ~ ' or ' ~ adapter.quote(settled.column) ~ ' is null' %}
+      {% set rows = aggaware._rows_since(settled.column, settled.before) ~ ' or ' ~ aggaware._quoted(settled.column) ~ ' is null' %}
       {% do probes.extend(aggaware._probe_list([name], 'data', rows)) %}
     {% endif %}
     {% if settles and unsettled_only %}
       {% do anchors.extend(settled.anchors) %}
     {% else %}
-      {% do probes.extend(aggaware._probe_list([name], 'size') + aggaware._probe_list([name], 'data')) %}
+      {% do probes.extend(aggaware._probe_list([name], ['size', 'data'])) %}
     {% endif %}
   {% endfor %}
-  {% set stamps = aggaware._stamped(probes + aggaware._probe_list(reading.names.values(), 'shape')) %}
+  {% set shapes = aggaware._probe_list(reading.names.values(), 'shape') + aggaware._probe_list(reading.named, 'access') %}
+  {% set stamps = aggaware._stamped(probes + shapes) %}
   {% do record.update(
     views=reading.names | list,
     reads=reading.names.values() | list,

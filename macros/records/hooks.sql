@@ -19,8 +19,12 @@
     {% for node in changing if aggaware._starts_afresh(node, kinds.get(node.relation_name)) %}
       {% do state.afresh.append(node.unique_id) %}
     {% endfor %}
-    {# Written first, so that a run killed after a full refresh has still said so. #}
-    {% do aggaware._append_records(aggaware._reset_records(changing, 'started')) %}
+    {# Written first, so that a run that is killed, or overlaps another, has still said what it changes. #}
+    {% set records = aggaware._reset_records(changing, 'started') %}
+    {% for node in changing if node.unique_id in state.rollups and aggaware._is_its_own_query(node) %}
+      {% do records.append({'kind': 'start', 'subject': node.relation_name, 'body': {}}) %}
+    {% endfor %}
+    {% do aggaware._append_records(records) %}
     {% do aggaware._settle_early(changing) %}
   {% endif %}
   {% do return('') %}
@@ -42,6 +46,7 @@
 
     {% set upstream, rollups = [], [] %}
     {% for result in results %}
+      {% do state.results.update({result.node.relation_name: result}) if result.status == 'success' %}
       {% do upstream.append(result) if result.node.unique_id in state.upstream %}
       {% do rollups.append(result) if result.node.unique_id in state.rollups %}
     {% endfor %}
@@ -70,7 +75,18 @@
 {% endmacro %}
 
 
-{# What the hooks and the models of one invocation share. #}
+{#
+  What the hooks and the models of one invocation share:
+
+    rollups, upstream  the nodes that are rollups, and those that they read, by unique_id
+    records            the latest records when the run began, by kind and subject
+    kinds, versions    what has been read of relations, by name and by probe
+    builds             the records that `rollup()` has begun, by unique_id
+    afresh             the nodes whose tables this run discards
+    resets             the resets that this run has written, by name
+    early              what was settled for hand-written rollups before they were built
+    results            the steps that built something, by its name
+#}
 {% macro _run_state() %}
   {% set state = aggaware._command_memory('records') %}
   {% if not state %}
@@ -92,6 +108,7 @@
       'afresh': [],
       'resets': {},
       'early': {},
+      'results': {},
     }) %}
   {% endif %}
   {% do return(state) %}

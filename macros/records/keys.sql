@@ -11,12 +11,12 @@
 
   {# All tables are looked up and stamped together, in a round trip each. #}
   {% set ids = keys | map(attribute='ids') | sum(start=[]) | unique(true) | list %}
-  {% do aggaware._stamped(aggaware._probe_list(aggaware._reading(ids).versioned, 'data')) %}
+  {% do aggaware._stamped(aggaware._probe_list(aggaware._reading(ids).versioned, ['size', 'data'])) %}
   {% set readings = {} %}
   {% for id in ids %}
     {% set reading = aggaware._reading([id]) %}
     {% if id in reading.names and not reading.doubt %}
-      {% set stamps = aggaware._stamped(aggaware._probe_list(reading.versioned, 'data')) %}
+      {% set stamps = aggaware._stamped(aggaware._probe_list(reading.versioned, ['size', 'data'])) %}
       {% do readings.update({id: {'name': reading.names[id], 'stamps': stamps}}) %}
     {% endif %}
   {% endfor %}
@@ -105,7 +105,7 @@
   {% set constraints = node.get('constraints', []) | list %}
   {% for column in node.columns.values() %}
     {% for constraint in column.get('constraints', []) %}
-      {% do constraints.append(dict(constraint, columns=[adapter.quote(column.name) if column.get('quote') else column.name])) %}
+      {% do constraints.append(dict(constraint, columns=[aggaware._quoted(column.name) if column.get('quote') else column.name])) %}
     {% endfor %}
   {% endfor %}
 

@@ -44,8 +44,7 @@
     {% set node = graph.nodes[result.node.unique_id] %}
     {% do nodes.append(node) %}
     {% if result.status in ('success', 'partial success') and node.config.materialized != 'view' %}
-      {% set step = result.timing | selectattr('name', '==', 'execute') | first %}
-      {% set at = (step.completed_at.isoformat(timespec='microseconds') ~ '+00:00') if step %}
+      {% set at = aggaware._time_of(result, 'completed_at').isoformat(timespec='microseconds') %}
       {% do records.append({'kind': 'build', 'subject': node.relation_name, 'at': at, 'body': {}}) %}
     {% endif %}
   {% endfor %}
@@ -155,7 +154,7 @@
   {% endif %}
   {% set table = aggaware._records_relation().render() %}
   {% set probe = 'select coalesce(max(invocation), \'none\') from (select invocation from ' ~ table
-    ~ " where kind = 'reset' and subject = " ~ aggaware._text_literal(name)
+    ~ " where kind = 'reset' and subject = " ~ aggaware._text(name)
     ~ ' order by recorded_at desc limit 1) as latest' %}
   {% do return({'relation': table, 'probe': probe, 'scans': false, 'version': reset.invocation if reset else 'none'}) %}
 {% endmacro %}
@@ -165,7 +164,7 @@
 {% macro _horizon(settled, known) %}
   {% set datetime = modules.datetime.datetime %}
   {% set newest = run_query(
-    'select max(' ~ adapter.quote(settled.column) ~ ') as newest from ' ~ settled.relation
+    'select max(' ~ aggaware._quoted(settled.column) ~ ') as newest from ' ~ settled.relation
     ~ (' where ' ~ aggaware._rows_since(settled.column, known) if known else '')
   ).rows[0][0] %}
   {% if newest is none %}
@@ -192,5 +191,5 @@
 {# A condition that holds for every row since `time`, and a day more. A date's literal fits any time column. #}
 {% macro _rows_since(column, time) %}
   {% set day = modules.datetime.date.fromisoformat(time[:10]) - modules.datetime.timedelta(days=1) %}
-  {% do return(adapter.quote(column) ~ " >= '" ~ day ~ (" 00:00:00+00'" if aggaware._versions_by_checksum() else "'")) %}
+  {% do return(aggaware._quoted(column) ~ " >= '" ~ day ~ (" 00:00:00+00'" if aggaware._versions_by_checksum() else "'")) %}
 {% endmacro %}

@@ -58,10 +58,14 @@
     {% if not relation.quote_policy[component] and target.type in ('snowflake', 'postgres') %}
       {% set part = part.upper() if target.type == 'snowflake' else part.lower() %}
     {% endif %}
-    {% do stored.update({component: aggaware._text_literal(part)}) %}
+    {% do stored.update({component: aggaware._text(part)}) %}
   {% endfor %}
   {% set kind = aggaware._run_state().kinds.get(name) %}
   {% set probes = adapter.dispatch('version_probes', 'aggaware')(relation, stored, kind, rows) %}
+  {# This one fails for a role that may not read the relation. DuckDB has no roles. #}
+  {% if target.type != 'duckdb' %}
+    {% do probes.update(access="select case count(*) when 0 then 'readable' end from (select * from " ~ name ~ ' limit 0) as no_rows') %}
+  {% endif %}
   {% for aspect, sql in probes.items() | list if sql %}
     {% do probes.update({aspect: modules.re.sub('\\s*\\n\\s*', ' ', sql | trim)}) %}
   {% endfor %}
@@ -69,13 +73,15 @@
 {% endmacro %}
 
 
-{# One probe of `aspect` (data, size, shape or identity) for each of `names` that has one. #}
-{% macro _probe_list(names, aspect, rows='true') %}
+{# The probes of `names` for one aspect or a list of them, such as 'data'. Some have none. #}
+{% macro _probe_list(names, aspects, rows='true') %}
   {% set probes = [] %}
   {% for name in names %}
-    {% set probe = aggaware._probes_of(name, rows).get(aspect) %}
-    {% set scans = aspect == 'data' and rows == 'true' and aggaware._versions_by_checksum() %}
-    {% do probes.append({'relation': name, 'probe': probe, 'scans': scans}) if probe %}
+    {% set offered = aggaware._probes_of(name, rows) %}
+    {% for aspect in ([aspects] if aspects is string else aspects) if offered.get(aspect) %}
+      {% set scans = aspect == 'data' and rows == 'true' and aggaware._versions_by_checksum() %}
+      {% do probes.append({'relation': name, 'probe': offered[aspect], 'scans': scans}) %}
+    {% endfor %}
   {% endfor %}
   {% do return(probes) %}
 {% endmacro %}
@@ -83,11 +89,12 @@
 
 {#
   What reading the nodes `ids` reads. `relations` has those whose place is known already.
-  Gives {names: {unique_id: name}, versioned: names whose data is probed, doubt: why not, if so}.
+  Gives `names` as {unique_id: name}, those of them that a query has `named`, those whose data is
+  `versioned`, and any `doubt` that the versions will show every change.
 #}
 {% macro _reading(ids, relations={}) %}
   {% set lineage = aggaware._lineage(ids) %}
-  {% set names, versioned, doubts = {}, [], [] %}
+  {% set names, named, versioned, doubts = {}, [], [], [] %}
   {% for id in lineage | sort %}
     {% set node = aggaware._graph_node(id) %}
     {# A DuckDB source may be a file, whose name is a call or a string. #}
@@ -109,9 +116,10 @@
         {% do versioned.append(name) %}
       {% endif %}
     {% endif %}
+    {% do named.append(name) if lineage[id] and kinds[name] %}
     {% do names.pop(id) if not kinds[name] %}
   {% endfor %}
-  {% do return({'names': names, 'versioned': versioned, 'doubt': doubts[0] if doubts else none}) %}
+  {% do return({'names': names, 'named': named, 'versioned': versioned, 'doubt': doubts[0] if doubts else none}) %}
 {% endmacro %}
 
 
@@ -142,10 +150,14 @@
 #}
 {% macro _held_at(stamps, result, moment) %}
   {% set state = aggaware._run_state() %}
+  {% set time = aggaware._time_of(result, moment) %}
   {% if aggaware._versions_by_checksum() %}
-    {# Behind a view there may be a file, which no lock covers. #}
-    {% for stamp in stamps if state.kinds[stamp.relation] != 'table' %}
-      {% do return(false) %}
+    {% for stamp in stamps %}
+      {# Behind a view there may be a file, which no lock covers. A source may be a model's table. #}
+      {% set builder = state.results.get(stamp.relation) %}
+      {% if state.kinds[stamp.relation] != 'table' or (builder and aggaware._time_of(builder, 'completed_at') > time) %}
+        {% do return(false) %}
+      {% endif %}
     {% endfor %}
     {% do return(state.sole_writer) %}
   {% endif %}
@@ -157,10 +169,17 @@
     {% set clock = aggaware._run_probes([probe])[probe] | float / 1000 %}
     {% do state.update(clocks_agree=asked <= clock <= datetime.now().timestamp()) %}
   {% endif %}
-  {% set step = result.timing | selectattr('name', '==', 'execute') | first %}
-  {% set limit = step[moment].replace(tzinfo=modules.pytz.utc).timestamp() * 1000 %}
+  {% set limit = time.timestamp() * 1000 %}
   {% for stamp in stamps if (stamp.version | string).split(':')[0] | float(limit) >= limit %}
     {% do return(false) %}
   {% endfor %}
   {% do return(state.clocks_agree) %}
+{% endmacro %}
+
+
+{# When a step of this run began or ended its work in the warehouse. #}
+{% macro _time_of(result, moment) %}
+  {% set step = result.timing | selectattr('name', '==', 'execute') | first %}
+  {% set time = step[moment] if step else none %}
+  {% do return(time.replace(tzinfo=modules.pytz.utc) if time else modules.datetime.datetime.now(modules.pytz.utc)) %}
 {% endmacro %}

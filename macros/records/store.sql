@@ -75,7 +75,7 @@
     {% endif %}
     {% set size.bytes = size.bytes + body | length %}
     {% set values = [aggaware._records_format()] %}
-    {% for text in texts %}{% do values.append(aggaware._text_literal(text)) %}{% endfor %}
+    {% for text in texts %}{% do values.append(aggaware._text(text)) %}{% endfor %}
     {% do statements[-1].append('(' ~ values | join(', ') ~ ')') %}
   {% endfor %}
   {% for rows in statements %}
@@ -116,18 +116,6 @@
   {% endif %}
   {% call statement('write_records') %}{{ sql }}{% endcall %}
   {% do adapter.commit() %}
-{% endmacro %}
-
-
-{% macro _text_literal(text) %}
-  {% if target.type == 'duckdb' %}
-    {% do return("'" ~ text | replace("'", "''") ~ "'") %}
-  {% endif %}
-  {% set escaped = text | replace('\\', '\\\\') %}
-  {% if target.type == 'postgres' %}
-    {% do return("E'" ~ escaped | replace("'", "''") ~ "'") %}
-  {% endif %}
-  {% do return("'" ~ escaped | replace("'", "\\'") ~ "'") %}
 {% endmacro %}
 
 

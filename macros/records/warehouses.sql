@@ -81,7 +81,9 @@
       where r.ev_class = c.oid)
   {% endset %}
   {% set shape %}
-    select md5(concat(c.relrowsecurity, {{ columns }}{{ ', ' ~ view if kind == 'view' }})) {{ entry }}
+    select md5(concat(
+      c.relrowsecurity, (select string_agg(xmin::text, ',' order by oid) from pg_catalog.pg_policy where polrelid = c.oid),
+      {{ columns }}{{ ', ' ~ view if kind == 'view' }})) {{ entry }}
   {% endset %}
   {% do return({'kind': kind_probe, 'data': data, 'shape': shape, 'identity': 'select c.oid::text ' ~ entry}) %}
 {% endmacro %}

@@ -51,10 +51,10 @@ def rewrite(
     from dbt_aggaware.rewrite.rewriter import Rewriter
 
     connection = AdapterConnection(adapter._adapter)
+    manifest = Manifest(graph, connection.dialect)
+    manifest.narrow_to(sql)
     try:
-        catalog = build_catalog(
-            Manifest(graph, connection.dialect), connection, adapter.config.target_name
-        )
+        catalog = build_catalog(manifest, connection, adapter.config.target_name)
     except AggawareError as error:
         raise CompilationError(f"aggaware: {error}") from error
     return Rewriter(catalog).rewrite(sql, approximate=bool(approximate), only=only)

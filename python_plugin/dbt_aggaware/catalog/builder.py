@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 
 from dbt_aggaware.catalog.keys import Key, recorded_keys, with_key
-from dbt_aggaware.catalog.manifest import Manifest, dbt_name, meta, parse_relation
-from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Stamp
+from dbt_aggaware.catalog.manifest import Manifest, dbt_name, parse_relation
+from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Stamp, Table
 from dbt_aggaware.catalog.records import Records, read_records
 from dbt_aggaware.catalog.rollups import RollupReader
 from dbt_aggaware.catalog.tables import Tables
 from dbt_aggaware.catalog.views import Views
-from dbt_aggaware.warehouse.connection import Connection
-from dbt_aggaware.warehouse.freshness.probes import Reader, layout_digest
+from dbt_aggaware.warehouse.cache import cache_dir
+from dbt_aggaware.warehouse.connection import Connection, WarehouseError
+from dbt_aggaware.warehouse.freshness.local import LocalReader, ThoroughReader, databases_of
+from dbt_aggaware.warehouse.freshness.memory import Memory
+from dbt_aggaware.warehouse.freshness.probes import LOCAL_DIALECTS, Reader, layout_digest
 from dbt_aggaware.warehouse.freshness.verdicts import Judge
 from dbt_aggaware.warehouse.session import read_session
 
@@ -29,42 +33,21 @@ def build_catalog(
     written_at = datetime.now(timezone.utc).isoformat(timespec="seconds")
     session = read_session(connection)
     tables = Tables(connection, session)
-    tables.fetch([*manifest.relations, manifest.records_table])
-    records_table = tables.get(manifest.records_table)
-    records = read_records(connection, records_table.relation) if records_table else Records()
-    declared = {
-        relation: node
-        for relation, node in manifest.relations.items()
-        if meta(node, "materialized_query")
-    }
-    # Under --defer, a rollup reads tables of another target.
-    tables.fetch(_recorded_inputs(records, declared, manifest))
-    records.builds = {
-        table.relation: at for name, at in records.builds.items() if (table := tables.get(name))
-    }
-
+    records = _fetch(manifest, tables, connection)
     views = Views(tables, connection)
+
     entries = RollupReader(manifest, records, tables, views, connection, session)
-    rollups = [entries.rollup(relation, node) for relation, node in declared.items()]
-    keys = [
-        key
-        for key in recorded_keys(records.keys, tables)
-        if _watches_all(key, tables, views, connection)
-    ]
+    rollups = [entries.rollup(relation, node) for relation, node in manifest.rollups.items()]
+    keys = [key for key in recorded_keys(records.keys, tables) if _is_watched(key, tables, views)]
+    groups = [rollup.evidence.inputs for rollup in rollups] + [key.stamps for key in keys]
+    watched = {stamp.relation for group in groups for stamp in group}
+    files = {relation: paths for relation in watched if (paths := views.files(relation))}
 
-    judge = Judge(Reader(connection, versions))
+    judge = Judge(_reader(connection, tables, files, versions))
     judge.read(rollups, [key.stamps for key in keys])
-    rollups = [_judged(rollup, judge) for rollup in rollups]
 
-    described = dict(tables.described)
-    if records_table:
-        del described[records_table.relation]
+    described = _named_tables(manifest, tables, records)
     layouts = {relation: layout_digest(table) for relation, table in described.items()}
-    for relation, node in manifest.relations.items():
-        if table := tables.get(relation):
-            rows = records.rollups.get(relation, {}).get("rows", table.rows)
-            described[table.relation] = replace(table, model=dbt_name(node), rows=rows)
-
     key_stamps: dict[Relation, tuple[Stamp, ...]] = {}
     for key in keys:
         if judge.proves(key.stamps):
@@ -72,32 +55,63 @@ def build_catalog(
             known = key_stamps.get(key.relation, ())
             key_stamps[key.relation] = tuple(dict.fromkeys(known + key.stamps))
 
-    watched = {stamp.relation for each in rollups for stamp in each.evidence.inputs}
-    watched |= {stamp.relation for stamps in key_stamps.values() for stamp in stamps}
     return Catalog(
-        connection.dialect,
-        session,
-        described,
-        tuple(rollups),
-        written_at,
-        target,
-        records.stamp,
-        key_stamps,
-        layouts,
-        files={relation: files for relation in watched if (files := views.files(relation))},
+        dialect=connection.dialect,
+        session=session,
+        tables=described,
+        rollups=tuple(_judged(rollup, judge) for rollup in rollups),
+        written_at=written_at,
+        target=target,
+        records=records.stamp,
+        key_stamps=key_stamps,
+        layouts=layouts,
+        files=files,
     )
 
 
-def _recorded_inputs(
-    records: Records, declared: Mapping[Relation, object], manifest: Manifest
-) -> Iterator[Relation]:
-    for rollup in declared:
-        for name in records.rollups.get(rollup, {}).get("reads", ()):
-            if relation := parse_relation(name, manifest.dialect):
-                yield relation
+def _fetch(manifest: Manifest, tables: Tables, connection: Connection) -> Records:
+    """Read the records, and describe every table that they or the manifest name."""
+    tables.fetch([*manifest.relations, manifest.records_table])
+    records_table = tables.get(manifest.records_table)
+    if not records_table:
+        return Records()
+    del tables.described[records_table.relation]
+    records = read_records(connection, records_table.relation)
+    # Under --defer, a rollup reads tables of another target.
+    tables.fetch(
+        relation
+        for rollup in manifest.rollups
+        for name in records.rollups.get(rollup, {}).get("reads", ())
+        if (relation := parse_relation(name, manifest.dialect))
+    )
+    return records
 
 
-def _watches_all(key: Key, tables: Tables, views: Views, connection: Connection) -> bool:
+def _named_tables(manifest: Manifest, tables: Tables, records: Records) -> dict[Relation, Table]:
+    """With their names in dbt and, for rollups, the exact counts of their rows."""
+    named = dict(tables.described)
+    for relation, node in manifest.relations.items():
+        if table := tables.get(relation):
+            rows = records.rollups.get(relation, {}).get("rows", table.rows)
+            named[table.relation] = replace(table, model=dbt_name(node), rows=rows)
+    return named
+
+
+def _reader(
+    connection: Connection,
+    tables: Tables,
+    files: Mapping[Relation, tuple[str, ...]],
+    versions: Mapping[str, str | None] | None,
+) -> Reader:
+    """One that shares the routers' memory of checksums, where there is a signal to keep it by."""
+    if connection.dialect in LOCAL_DIALECTS:
+        with suppress(WarehouseError):
+            databases, memory = databases_of(tables.described), Memory(cache_dir())
+            return ThoroughReader(LocalReader(connection, databases, files, memory), versions)
+    return Reader(connection, versions)
+
+
+def _is_watched(key: Key, tables: Tables, views: Views) -> bool:
     """Whether a key's stamps would show every change to the tables that it is about."""
     stamped = {stamp.relation for stamp in key.stamps}
     return not views.doubt(stamped) and (

@@ -35,6 +35,20 @@ class Manifest:
                 relation = parse_relation(node["relation_name"], dialect)
                 if relation and not meta(self.relations.get(relation, {}), "materialized_query"):
                     self.relations[relation] = node
+        self.rollups = {
+            relation: node
+            for relation, node in self.relations.items()
+            if meta(node, "materialized_query")
+        }
+
+    def narrow_to(self, sql: str) -> None:
+        """Leave out the tables that are neither rollups nor named in `sql`."""
+        text = sql.lower()
+        self.relations = self.rollups | {
+            relation: node
+            for relation, node in self.relations.items()
+            if relation.name.lower() in text
+        }
 
     @property
     def records_table(self) -> Relation:

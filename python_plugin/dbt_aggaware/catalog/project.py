@@ -23,7 +23,7 @@ def current_catalog(project: Project, connection: Connection | None = None) -> P
     """The project's catalog, made anew if it is missing, another target's, or behind an edit."""
     path = project.target_path / CATALOG_FILE
     try:
-        if load_catalog(path).target == project.target and not _edited_since(project, path):
+        if load_catalog(path).target == project.target and not edited_since(project, path):
             return path
     except AggawareError:
         pass
@@ -55,7 +55,7 @@ def _manifest(project: Project) -> Manifest:
     def read() -> Manifest:
         return Manifest(json.loads(path.read_bytes()), project.dialect)
 
-    if path.exists() and not _edited_since(project, path):
+    if path.exists() and not edited_since(project, path):
         try:
             manifest = read()
         except (AggawareError, ValueError):
@@ -69,7 +69,8 @@ def _manifest(project: Project) -> Manifest:
     return read()
 
 
-def _edited_since(project: Project, artifact: Path) -> bool:
+def edited_since(project: Project, artifact: Path) -> bool:
+    """Whether a model or its YAML has changed since `artifact` was written."""
     written = artifact.stat().st_mtime_ns
     return any(os.lstat(path).st_mtime_ns > written for path in _sources(project))
 

@@ -5,7 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from dbt_aggaware.catalog.manifest import Manifest, Node, dbt_name, is_external, meta
+from dbt_aggaware.catalog.manifest import (
+    Manifest,
+    Node,
+    dbt_name,
+    is_external,
+    meta,
+    parse_relation,
+)
 from dbt_aggaware.catalog.model import Evidence, Relation, Rollup, Session, Settled, Stamp, Table
 from dbt_aggaware.catalog.records import Body, Records
 from dbt_aggaware.catalog.tables import Tables, is_among
@@ -76,8 +83,9 @@ class RollupReader:
         return unseen and f"it depends on {unseen}, which may change unseen"
 
     def _rebuilt_input(self, record: Body) -> str | None:
-        for relation in map(self.tables.stored, record["reads"]):
-            if self.records.builds.get(relation, "") > record["built_at"]:
+        for name in record["reads"]:
+            relation = parse_relation(name, self.manifest.dialect)
+            if relation and self.records.builds.get(relation, "") > record["built_at"]:
                 return f"dbt has rebuilt {relation.name} since it was built"
         return None
 

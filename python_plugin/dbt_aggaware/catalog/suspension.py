@@ -27,6 +27,8 @@ def suspended(catalog: Catalog, changing: set[Relation]) -> Catalog:
 
     return replace(
         catalog,
+        # So that a live router, which can check for itself, makes another.
+        records=catalog.records and catalog.records._replace(version=None),
         rollups=tuple(map(rollup, catalog.rollups)),
         tables={relation: table(found) for relation, found in catalog.tables.items()},
     )

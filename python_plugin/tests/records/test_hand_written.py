@@ -21,6 +21,7 @@ from .support import (
 )
 
 SALES = "{{ " + source("sales") + " }}"
+AWKWARD = "'it''s \\ 100% ${x} é;'"
 DIFFERS = "it differs from its definition in 1 group"
 
 
@@ -148,13 +149,13 @@ def assorted(shared_project):
     models |= {"unlisted": TRUE, "awkward": TRUE, "retyped": mapping("sales")}
     project.write(
         {
-            "models/passing.sql": f"{{{{ config(materialized='ephemeral') }}}} select * from {SALES}",
+            "models/passing.sql": "{{ config(materialized='ephemeral') }} select * from " + SALES,
             "models/over_ephemeral.sql": by_hand(ephemeral),
             "models/macro_over_ephemeral.sql": macro_built("ref('passing')"),
             "models/unlisted.sql": by_hand(
                 f"{SALES} join (select id from main.hidden) h using (id)"
             ),
-            "models/awkward.sql": f"select 'it''s \\ 100% ${{x}} é;' as text, shop from {SALES} -- end",
+            "models/awkward.sql": f"select {AWKWARD} as text, shop from {SALES} -- end",
             "models/retyped.sql": by_hand(SALES).replace("count(*)", "count(*)::int"),
             "models/schema.yml": schema(models, {"sales": {}}),
         }
@@ -174,7 +175,7 @@ def test_a_table_read_without_ref_cannot_be_watched(assorted):
 
 
 def test_the_definition_is_kept_to_the_letter(assorted):
-    assert "'it''s \\ 100% ${x} é;'" in rollup_of(assorted, "awkward").definition
+    assert AWKWARD in rollup_of(assorted, "awkward").definition
 
 
 def test_a_column_stored_as_another_type_is_noted(assorted):

@@ -66,7 +66,7 @@ def test_new_rows_leave_the_settled_ones_but_a_full_refresh_or_new_sql_does_not(
 def test_a_view_settles_until_its_sql_or_a_joined_table_changes(project):
     project.sql(
         sales_table("raw_sales")
-        + "create table main.shops as select i as id, i % 2 as region from generate_series(1, 3) s(i)"
+        + "create table main.shops as select id, id % 2 as region from generate_series(1, 3) s (id)"
     )
     joins = {"shops": {"on_sql": "${shop} = ${shops.id}"}}
     regional = mapping("sales")
@@ -134,7 +134,8 @@ def test_a_hand_written_rollup_keeps_its_settled_rows_while_data_arrives(duckdb_
     arrival = '{{ config(post_hook="' + new_sale("sales", at="2024-06-01") + '") }}'
     project.write(
         {
-            "models/daily.sql": arrival + by_hand("{{ " + source("sales") + " }}"),
+            "models/daily.sql": by_hand("{{ " + source("sales") + " }}"),
+            "models/later.sql": arrival + "select * from {{ ref('daily') }}",
             "models/schema.yml": schema({"daily": TRUE}, {"sales": settling()}),
         }
     )

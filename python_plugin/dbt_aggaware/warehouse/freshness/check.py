@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from dbt_aggaware.catalog.model import Catalog, Relation, Rollup
 from dbt_aggaware.rewrite.result import Conditions
 from dbt_aggaware.warehouse.connection import Connection, WarehouseError
-from dbt_aggaware.warehouse.freshness.local import LocalReader
+from dbt_aggaware.warehouse.freshness.local import LocalReader, databases_of
 from dbt_aggaware.warehouse.freshness.memory import Memory
 from dbt_aggaware.warehouse.freshness.probes import LOCAL_DIALECTS, Reader
 from dbt_aggaware.warehouse.freshness.remote import RemoteReader
@@ -22,9 +21,8 @@ class Freshness:
     def __init__(self, catalog: Catalog, cache_dir: Path | None = None) -> None:
         self._catalog = catalog
         self._rollups = {each.relation: each for each in catalog.rollups if not each.unusable}
-        self._databases = sorted({relation.database.lower() for relation in catalog.tables})
+        self._databases = databases_of(catalog.tables)
         self._memory = Memory(cache_dir)
-        self._lock = threading.Lock()
         self._fresh_at: dict[str, float] = {}
         self._saw_alteration = False
 
@@ -98,6 +96,6 @@ class Freshness:
 
     def _reader(self, connection: Connection, described: Collection[Relation]) -> Reader:
         if connection.dialect in LOCAL_DIALECTS:
-            return LocalReader(connection, self._catalog, self._databases, self._memory, self._lock)
+            return LocalReader(connection, self._databases, self._catalog.files, self._memory)
         tables = (self._catalog.tables[relation] for relation in described)
         return RemoteReader(connection, tables, self._memory)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from dbt_aggaware.catalog.model import Catalog, Relation, Stamp
+from dbt_aggaware.catalog.model import Relation, Stamp
 from dbt_aggaware.warehouse.connection import Connection, WarehouseError
 from dbt_aggaware.warehouse.freshness import signals
 from dbt_aggaware.warehouse.freshness.memory import Memory
@@ -15,26 +14,30 @@ WAIT_SECONDS = 30
 """How long to wait for another thread's checksum, which may be waiting for this one's locks."""
 
 
+def databases_of(relations: Iterable[Relation]) -> set[str]:
+    return {relation.database.lower() for relation in relations}
+
+
 class LocalReader(Reader):
+    """Gives an error for a probe that no signal covers, rather than scan before every query."""
+
     def __init__(
         self,
         connection: Connection,
-        catalog: Catalog,
         databases: Collection[str],
+        files: Mapping[Relation, tuple[str, ...]],
         memory: Memory,
-        lock: threading.Lock,
     ) -> None:
         super().__init__(connection)
-        self._catalog = catalog
+        self._files = files
         self._memory = memory
-        self._lock = lock
         self._unwatched: Collection[str] = ()
         if connection.dialect == "postgres":
             self._signal = signals.postgres_signal(connection)
         else:
-            files = {name.lower(): path for name, path in connection.database_files().items()}
-            self._signal = signals.duckdb_signal(files[name] for name in databases if name in files)
-            self._unwatched = [name for name in databases if name not in files]
+            paths = {name.lower(): path for name, path in connection.database_files().items()}
+            self._signal = signals.duckdb_signal(paths[name] for name in databases if name in paths)
+            self._unwatched = [name for name in databases if name not in paths]
         self._written_at = self._signal.written_at
 
     def read(self, stamps: Iterable[Stamp]) -> None:
@@ -70,7 +73,7 @@ class LocalReader(Reader):
         """What a reading is remembered by: its probe, and the state of any files that it reads."""
         if stamp.relation.database.lower() in self._unwatched:
             raise WarehouseError("it is not in a DuckDB file")
-        if patterns := self._catalog.files.get(stamp.relation):
+        if patterns := self._files.get(stamp.relation):
             files = signals.glob_signal(patterns)
             self._written_at = max(self._written_at, files.written_at)
             return f"{stamp.probe} {digest(files.value)}"
@@ -84,7 +87,7 @@ class LocalReader(Reader):
         found: dict[str, Reading] = {**self._memory.recall(scope, signal, keys)}
         if len(found) == len(keys):
             return found
-        locked = self._lock.acquire(timeout=WAIT_SECONDS)
+        locked = self._memory.lock.acquire(timeout=WAIT_SECONDS)
         try:
             found |= self._memory.recall(scope, signal, keys)
             if unread := [key for key in keys if key not in found]:
@@ -97,5 +100,20 @@ class LocalReader(Reader):
                 found |= readings
         finally:
             if locked:
-                self._lock.release()
+                self._memory.lock.release()
         return found
+
+
+class ThoroughReader(Reader):
+    """For a catalog, which is made once: a probe that no signal covers is run all the same."""
+
+    def __init__(self, remembering: LocalReader, known: Mapping[str, Reading] | None) -> None:
+        super().__init__(remembering.connection, known)
+        self._remembering = remembering
+
+    def read(self, stamps: Iterable[Stamp]) -> None:
+        unread = [stamp for stamp in stamps if stamp.probe not in self.versions]
+        self._remembering.read(unread)
+        found = self._remembering.versions
+        self.versions |= {probe: found[probe] for probe in found if isinstance(found[probe], str)}
+        super().read(unread)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ class Memory:
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
+        self.lock = threading.Lock()
+        """Held while a checksum runs, so that other threads wait for it."""
         self._scopes: dict[str, tuple[str, dict[str, str | None]]] = {}
 
     def recall(self, scope: str, signal: str, keys: list[str]) -> dict[str, str | None]:

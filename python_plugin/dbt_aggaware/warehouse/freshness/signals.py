@@ -80,4 +80,4 @@ def duckdb_is_quiet(connection: Connection, written_at: float) -> bool:
     if written_at.is_integer():
         return age > COARSE_TICK
     time.sleep(min(max(CLOCK_TICK - age, 0), CLOCK_TICK))
-    return bool(connections == 1 or age > COMMIT_TIME)
+    return bool(connections <= 1 + connection.idle_sessions or age > COMMIT_TIME)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, MutableMapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from dbt_aggaware.catalog.model import Rollup, Stamp
+from dbt_aggaware.catalog.model import Relation, Rollup, Stamp
 from dbt_aggaware.warehouse.freshness.probes import LOCAL_DIALECTS, Reader
 from dbt_aggaware.warehouse.freshness.remote import changed_at
 
@@ -29,6 +29,7 @@ class Judge:
     def read(self, rollups: Iterable[Rollup], keys: Sequence[Sequence[Stamp]]) -> None:
         """Run the probes that the verdicts need: the quick ones, then the scans if need be."""
         groups: list[Sequence[Stamp]] = []
+        inputs: list[Sequence[Stamp]] = []
         for rollup in rollups:
             evidence = rollup.evidence
             if rollup.unusable:
@@ -38,15 +39,18 @@ class Judge:
                 for stamp in evidence.inputs:
                     self._excused.setdefault(stamp.probe, set()).add(stamp.version)
             else:
-                groups += [evidence.anchors, () if evidence.changed else evidence.inputs]
+                groups.append(evidence.anchors)
+                inputs.append(() if evidence.changed else evidence.inputs)
+        groups += inputs
         keys = [[stamp for stamp in key if stamp.probe not in self._excused] for key in keys]
 
-        quick = [stamp for group in (*groups, *keys) for stamp in group if not stamp.scans]
-        self._reader.read(quick)
-        moved = {stamp.relation for stamp in quick if self._change([stamp])}
-        scans = [stamp for group in groups if not self._change(group, True) for stamp in group]
+        self._reader.read(stamp for group in (*groups, *keys) for stamp in group if not stamp.scans)
         # A table that is plainly changing is not scanned for the sake of its keys.
-        self._reader.read(scans + [s for key in keys for s in key if s.relation not in moved])
+        changing = _relations(inputs) - _relations(filter(self._seems_unchanged, inputs))
+        groups += [key for key in keys if changing.isdisjoint(_relations([key]))]
+        self._reader.read(
+            stamp for group in filter(self._seems_unchanged, groups) for stamp in group
+        )
 
     def verdict(self, rollup: Rollup) -> Verdict:
         evidence, excused = rollup.evidence, self._is_excused(rollup)
@@ -95,16 +99,21 @@ class Judge:
     def _failed(self, stamps: Iterable[Stamp]) -> bool:
         return not all(isinstance(self._reader.versions.get(s.probe), str) for s in stamps)
 
-    def _change(
-        self, stamps: Sequence[Stamp], quick_only: bool = False, subject: str | None = None
-    ) -> str | None:
+    def _seems_unchanged(self, stamps: Sequence[Stamp]) -> bool:
+        return not self._change([stamp for stamp in stamps if not stamp.scans])
+
+    def _change(self, stamps: Sequence[Stamp], subject: str | None = None) -> str | None:
         """The first sign that one of `stamps` no longer holds. A probe that was not run is one."""
         for stamp in sorted(stamps, key=lambda stamp: stamp.scans):
             found = self._reader.versions.get(stamp.probe)
-            if (found != stamp.version or found is None) and not (quick_only and stamp.scans):
+            if found != stamp.version or found is None:
                 name = subject or stamp.relation.name
                 if isinstance(found, str):
                     return f"{name} has changed since it was built"
                 cause = str(found or "it is missing or hidden").splitlines()[0]
                 return f"{name} could not be checked: {cause}"
         return None
+
+
+def _relations(groups: Iterable[Sequence[Stamp]]) -> set[Relation]:
+    return {stamp.relation for group in groups for stamp in group}
