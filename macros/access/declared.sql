@@ -36,7 +36,7 @@
 
     {#- BigQuery has no config for row policies, and no query that lists them. -#}
     {% set creation = '(?is)row\\s+access\\s+policy\\s+(?:if\\s+not\\s+exists\\s+)?(\\S+)\\s+on\\s[^;]*?'
-        ~ '((?:grant\\s+to[^;]*?)?filter\\s+using([^;]*))' %}
+        ~ '((?:grant\\s+to[^;]*?)?filter\\s+using\\s*(\\([^;]*\\)))' %}
     {% for hook in node.config.get('post-hook') or [] %}
         {% for name, rule, condition in modules.re.findall(creation, hook.sql) %}
             {% set columns = [] %}

@@ -87,11 +87,12 @@
     {% for parent in aggaware._parent_nodes(node) %}
         {% set usual = builtins.source(parent.source_name, parent.name) if parent.resource_type == 'source'
             else builtins.ref(parent.package_name, parent.name, version=parent.get('version')) %}
-        {#- A project's own ref() may point into another schema. -#}
+        {#- A project's own ref() may point into another schema, or leave the database unnamed. -#}
         {% set named = passed | selectattr('identifier', 'eq', usual.identifier) | list %}
         {% set in_schema = named | selectattr('schema', 'eq', usual.schema) | list %}
         {% set in_database = in_schema | selectattr('database', 'eq', usual.database) | list %}
-        {% do relations.update({parent.unique_id: (in_database + in_schema + named + [usual])[0]}) %}
+        {% set relation = (in_database + in_schema + named + [usual])[0] %}
+        {% do relations.update({parent.unique_id: relation.replace(include_policy=usual.include_policy)}) %}
     {% endfor %}
     {{ return(relations) }}
 {% endmacro %}

@@ -148,6 +148,10 @@ def test_a_builder_who_sees_only_some_rows_is_refused(secured, tmp_path):
 
 POLICY = {"row_access_policy": "security.by_region on (region)"}
 FILTER = {"row_filter": {"function": "security.by_region", "columns": ["region"]}}
+HOOKED = {
+    "post_hook": "{% if target.type == 'bigquery' %}create or replace row access policy north"
+    " on {{ this }} grant to ('group:north') filter using (region = 1){% endif %}"
+}
 MASK = {"column_mask": {"function": "security.hide"}}
 EMAILS = {"emails": {"aggregate_type": "count_distinct", "sql": "lower(email)"}}
 # name: (base, fields, the rollup's config, its columns, the reason for refusing it)
@@ -177,6 +181,9 @@ DECLARED = {
     "no_filter": ("filtered", ["region"], {}, [], "which the rollup lacks"),
     "same_filter": ("filtered", ["region"], FILTER, [], None),
     "through_view": ("staged", ["region"], POLICY, [], "policed, which it reads through staged"),
+    "same_hook": ("hooked", ["region"], HOOKED, [], None),
+    "hook_without_key": ("hooked", ["email"], HOOKED, [], "its column region is not among"),
+    "no_hook": ("hooked", ["region"], {}, [], "the row policy north, which the rollup lacks"),
     "mask_unused": ("masked", ["region", "count"], {}, [], None),
     "no_mask": (
         "masked",
@@ -205,6 +212,7 @@ def declared_output(tmp_path_factory):
         {
             **model("policed", sql, POLICY),
             **model("filtered", sql, FILTER),
+            **model("hooked", sql, HOOKED),
             **model("staged", "select * from {{ ref('policed') }}", {"materialized": "view"}),
             **model("masked", sql, columns=[{"name": "email", **MASK}]),
             **model(

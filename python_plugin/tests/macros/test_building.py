@@ -193,6 +193,8 @@ def built(shared_project):
     }
     project.write(
         {
+            "macros/ref.sql": "{% macro ref(name) %}"
+            "{{ return(builtins.ref(name).include(database=false)) }}{% endmacro %}",
             "models/raw.yml": {"sources": [{"name": "raw", "schema": "main", "tables": [makers]}]},
             **model("sales", SALES, {"meta": {"view": VIEW}}),
             **model("products", products, {"meta": {"view": {"joins": PRODUCT_JOINS}}}),
@@ -258,6 +260,11 @@ def test_relative_dates_are_fixed_when_built(built):
     assert last - first == timedelta(days=6)
     assert today - last <= timedelta(days=1)  # Midnight may have passed since the build.
     assert last <= today
+
+
+def test_inputs_are_named_in_full_whatever_ref_does(built):
+    compiled = (built.directory / "target/compiled/sample/models/grand_total.sql").read_text()
+    assert '"."main"."sales"' in compiled
 
 
 def test_rows_are_stored_in_time_order(built):
