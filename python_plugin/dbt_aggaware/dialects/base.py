@@ -1,0 +1,215 @@
+"""What a warehouse must tell the rewriter. The defaults follow standard SQL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import ClassVar, NamedTuple
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from dbt_aggaware.dialects import vocabulary
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.terms import ZERO, Term, aggregate, call, operation
+from dbt_aggaware.sql.types import Type, read_type
+
+_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Sketch(NamedTuple):
+    """A mergeable summary, as SQL in which `_x` is the input and `_s` the sketch.
+
+    Any other `_name` stands for a literal: in `build` it is learnt from the rollup's definition,
+    and in `answers` from the query.
+    """
+
+    build: str
+    merge: str
+    answers: Mapping[str, str]
+    """Each aggregate that it can stand in for, and how that is read off the merged `_s`."""
+    error: float
+    """Typical error: relative for counts, in rank for quantiles. 0 if it is exact."""
+    size: tuple[str, float, bool] | None = None
+    """The literal that sets its size, its value at `error`, and whether it is a power of two."""
+    error_falls_as: float = 0.5
+    """The power of the size by which the error falls."""
+    rows: int = 20
+    """How many plain rows cost as much to merge as one sketch."""
+
+
+class Dialect:
+    name: ClassVar[str]
+
+    # Names.
+    case = "insensitive"
+    """What an unquoted name is folded to: lower, upper, or insensitive if quotes do not matter."""
+    tables_keep_case = False
+    may_skip_schema = False
+    """Whether `database.table` is a name."""
+    views_see_own_schema = True
+    """Whether a bare table name in a view's SQL is in the view's schema, not the session's."""
+    outputs_keep_typed_case = False
+    names_by_text = True
+    """Whether an unaliased output is named after all of its text, subqueries included."""
+    aliases_win = False
+    """Whether GROUP BY and HAVING prefer an output's alias to a column of the same name."""
+    columns_win_in_having = False
+    grouped_columns_win_in_having = False
+    columns_win_in_order = False
+    """Inside an expression. A bare name in ORDER BY is the alias everywhere."""
+    placeholders = r"\?|%s|%\(\w+\)s|(?<![\w:\])\"'`\[]):\w+"
+    backslash_escapes = True
+
+    # Functions.
+    scalars = vocabulary.SCALARS
+    aggregates = vocabulary.AGGREGATES
+    clocks = vocabulary.words("now")
+    """Functions that are constant during a statement, and change between statements."""
+    synonyms: Mapping[str, str] = vocabulary.SYNONYMS
+    idempotent = vocabulary.words("min max bool_and bool_or bit_and bit_or")
+    """Aggregates that merge by being applied again, and that duplicates do not change."""
+    promised_error: Mapping[str, float] = {}
+    """The approximate aggregates, with the error that each may have at its default accuracy."""
+    sketches: tuple[Sketch, ...] = ()
+    count_if: str | None = "count"
+    """What COUNT_IF is: a `count` of true values, a `sum` of ones and zeros, or neither."""
+    integer_division = "{0} DIV {1}"
+    distinct_set_operation = ""
+    array = "[{}]"
+    try_cast = "TRY_CAST"
+    semi_join = "LEFT {} JOIN"
+
+    # Time. Numbers are positions among a function's arguments.
+    units: Mapping[str, str] = vocabulary.UNITS
+    unit_words: Mapping[str, int] = {}
+    """Functions that take a date part as a bare word."""
+    truncations: Mapping[str, tuple[int, int]] = {"date_trunc": (0, 1)}
+    """Unit and subject."""
+    to_date = vocabulary.words("date")
+    parts: Mapping[str, str] = vocabulary.PART_FUNCTIONS
+    uniform_parts = vocabulary.words("year quarter month day hour minute")
+    """Parts that have one type, whether read by a function, by DATE_PART or by EXTRACT."""
+    formats: Mapping[str, tuple[int, int]] = {}
+    """Pattern and subject."""
+    format_fields: tuple[tuple[str, str], ...] = ()
+    """Regular expressions for a pattern's fields, each with the grain that decides it."""
+    shifts: Mapping[str, tuple[int | str | None, int, int, int]] = {}
+    """Unit (a position, a fixed unit, or None beside an interval), amount, subject and sign."""
+    day_differences: Mapping[str, int | None] = {}
+    """Functions that count the calendar boundaries between two times, and their unit."""
+    interval = "INTERVAL '{count} {unit}'"
+    timestamp_digits = 6
+    time_zone_sql: str | None = None
+    """Reads the session's zone, where each client brings its own."""
+    weeks_follow_session = False
+
+    # Values and types.
+    orders_text_by_bytes = True
+    orders_nan = True
+    """Whether NaN is a greatest value, so that NOT a < b is a >= b."""
+    literals_adapt = True
+    """Whether a literal takes its type from what is beside it."""
+    points_make_floats = False
+    """Whether 1.5 is a float."""
+    overflow_is_an_error = True
+    """As opposed to a NULL."""
+    safe_scale = 38
+    """The greatest scale that decimal arithmetic keeps when it passes 38 digits."""
+    type_names: Mapping[str, str] = {"count": "BIGINT", "integer": "INT", "double": "DOUBLE"}
+
+    # Cost.
+    smallest_scan = 100_000
+    """The fewest rows that pruning can leave to read."""
+    places_aggregates = False
+    """Whether its own optimizer aggregates below joins."""
+
+    @cached_property
+    def sqlglot(self) -> sqlglot.Dialect:
+        return sqlglot.Dialect.get_or_raise(self.name)
+
+    @cached_property
+    def functions(self) -> frozenset[str]:
+        timely = (self.truncations, self.parts, self.formats, self.shifts, self.day_differences)
+        known = (self.aggregates, self.idempotent, self.promised_error, self.clocks, self.to_date)
+        return self.scalars.union(vocabulary.WINDOW_FUNCTIONS, self.synonyms, *known, *timely)
+
+    @cached_property
+    def aggregate_names(self) -> frozenset[str]:
+        return self.aggregates.union(self.idempotent, self.promised_error)
+
+    @cached_property
+    def spelling_of_unit(self) -> dict[str, str]:
+        return {unit: spelling for spelling, unit in reversed(list(self.units.items()))}
+
+    def fold(self, name: str, quoted: bool = True) -> str:
+        """The key under which a name is looked up."""
+        if self.case == "insensitive":
+            return name.lower()
+        return name if quoted else name.lower() if self.case == "lower" else name.upper()
+
+    def stored(self, name: str, quoted: bool) -> str:
+        """The name that an alias gives."""
+        return name if self.case == "insensitive" else self.fold(name, quoted)
+
+    @lru_cache(maxsize=8192)  # noqa: B019
+    def quote(self, name: str) -> str:
+        is_plain = _PLAIN_NAME.fullmatch(name) and name.lower() not in vocabulary.RESERVED
+        if is_plain and self.stored(name, quoted=False) == name:
+            return name
+        return exp.Identifier(this=name, quoted=True).sql(self.sqlglot)
+
+    def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
+        """The name of an output that is no bare column. None if it goes by position."""
+        raise Miss("the name that the warehouse gives to {} is not known: add an alias", text)
+
+    @lru_cache(maxsize=1024)  # noqa: B019
+    def type(self, text: str) -> Type:
+        try:
+            return self.type_from(exp.DataType.build(text, dialect=self.sqlglot))
+        except (SqlglotError, ValueError):
+            return Type("other", text)
+
+    def type_from(self, node: exp.DataType) -> Type:
+        return read_type(node, node.sql(self.sqlglot), self.timestamp_digits)
+
+    def named_type(self, role: str) -> Type:
+        return self.type(self.type_names[role])
+
+    def decimal(self, digits: int, scale: int) -> Type:
+        return self.type(f"DECIMAL({min(digits, 38)}, {scale})")
+
+    def sum_type(self, of: Type) -> Type | None:
+        raise NotImplementedError
+
+    def quotient_type(self, dividend: Type, divisor: Type) -> Type | None:
+        """The type of `/`, if it is a float."""
+        double = self.named_type("double")
+        return double if double in (dividend, divisor) else None
+
+    def truncation_type(self, function: str, of: Type) -> Type:
+        return of
+
+    def is_float_statistic(self, of: Type) -> bool:
+        """Whether the average and variance of this type are doubles."""
+        return of.kind == "float"
+
+    def exact_average(self, total: Term, count: Term, of: Type) -> Term:
+        """AVG of a type whose average is no double, from the sum and the count."""
+        return operation("/", total, call("nullif", count, ZERO))
+
+    def wide_sum(self, term: Term) -> Term:
+        """The numerator of an average, which must not overflow where AVG would not."""
+        return aggregate("sum", Term("cast", self.named_type("double"), (term,)))
+
+    def only_value(self, term: Term, of: Type) -> Term:
+        """An aggregate that returns the value of a group's one row."""
+        return aggregate("any_value", term)
+
+    def truncate(self, unit: str, term: Term, of: Type) -> Term:
+        return call("date_trunc", Term("string", unit), term)
+
+    def advance(self, term: Term, interval: Term, of: Type) -> Term:
+        return operation("+", term, interval)

@@ -1,0 +1,113 @@
+"""BigQuery."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from dbt_aggaware.dialects import vocabulary
+from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.dialects.duckdb import STRFTIME_FIELDS
+from dbt_aggaware.dialects.vocabulary import meanings, words
+from dbt_aggaware.sql.terms import Term, call
+from dbt_aggaware.sql.types import Type
+
+_FAMILIES = {"date": "date", "timestamp": "datetime", "zoned": "timestamp"}
+_DISTINCT_COUNTS = ("approx_count_distinct(_x)", "count(distinct _x)")
+
+
+def _each(pattern: str) -> list[str]:
+    return [pattern.format(family) for family in _FAMILIES.values()]
+
+
+class BigQuery(Dialect):
+    name = "bigquery"
+    tables_keep_case = True
+    outputs_keep_typed_case = True
+    names_by_text = False
+    aliases_win = True
+    placeholders = r"\?|%s|%\(\w+(?::\w+)?\)s|(?<![@\w])@\w+"
+
+    scalars = vocabulary.SCALARS | words("""
+        datetime datetime_diff div ends_with farm_fingerprint format ieee_divide parse_date
+        regexp_contains safe_add safe_divide safe_multiply safe_subtract timestamp timestamp_diff
+        to_hex hll_count.extract
+    """)
+    aggregates = vocabulary.AGGREGATES | words(
+        "hll_count.init hll_count.merge hll_count.merge_partial"
+    )
+    clocks = frozenset()
+    synonyms = vocabulary.SYNONYMS | meanings(count_if="countif")
+    idempotent = words("min max logical_and logical_or bit_and bit_or")
+    promised_error = {"approx_count_distinct": 0.0058}  # noqa: RUF012
+    distinct_set_operation = " DISTINCT"
+    try_cast = "SAFE_CAST"
+    sketches = tuple(
+        Sketch(
+            build=build,
+            merge="hll_count.merge_partial(_s)",
+            answers=dict.fromkeys(_DISTINCT_COUNTS, "hll_count.extract(_s)"),
+            error=0.0058,
+            size=("_p", 15, True),
+        )
+        for build in ("hll_count.init(_x)", "hll_count.init(_x, _p)")
+    )
+
+    units = vocabulary.UNITS | meanings(
+        sunday_week="week week(sunday)", week="isoweek week(monday)", iso_year="isoyear"
+    )
+    unit_words = dict.fromkeys([*_each("{}_trunc"), "last_day"], 1) | dict.fromkeys(
+        _each("{}_diff"), 2
+    )
+    truncations = dict.fromkeys(_each("{}_trunc"), (1, 0))
+    parts = {"last_day": "month_end"}  # noqa: RUF012
+    formats = dict.fromkeys(_each("format_{}"), (0, 1))
+    format_fields = (("%Q", "quarter"), *STRFTIME_FIELDS)
+    shifts = dict.fromkeys(_each("{}_add"), (None, 1, 0, 1)) | dict.fromkeys(
+        _each("{}_sub"), (None, 1, 0, -1)
+    )
+    interval = "INTERVAL {count} {unit}"
+
+    orders_nan = False
+    safe_scale = 9
+    literals_adapt = False
+    points_make_floats = True
+    type_names = {"count": "INT64", "integer": "INT64", "double": "FLOAT64"}  # noqa: RUF012
+
+    def unaliased_name(self, text: str, node: exp.Expr) -> None:
+        return None
+
+    def type_from(self, node: exp.DataType) -> Type:
+        found = super().type_from(node)
+        if found.kind == "integer":
+            return Type("integer", "INT64", 19, 0)
+        if found.kind == "decimal":
+            is_big = node.is_type("bigdecimal")
+            return Type("decimal", *(("BIGNUMERIC", 76, 38) if is_big else ("NUMERIC", 38, 9)))
+        return Type("text", "STRING") if found.kind == "text" else found
+
+    def decimal(self, digits: int, scale: int) -> Type:
+        return self.type("NUMERIC")
+
+    def sum_type(self, of: Type) -> Type | None:
+        return of if of.is_number and of.sql else None
+
+    def quotient_type(self, dividend: Type, divisor: Type) -> Type | None:
+        if dividend.kind == divisor.kind == "integer":
+            return self.type("FLOAT64")
+        return super().quotient_type(dividend, divisor)
+
+    def is_float_statistic(self, of: Type) -> bool:
+        return of.kind in ("integer", "float")
+
+    def truncate(self, unit: str, term: Term, of: Type) -> Term:
+        word = {"week": "ISOWEEK", "sunday_week": "WEEK"}.get(unit, unit.upper())
+        return call(f"{_FAMILIES[of.kind]}_trunc", term, Term("word", word))
+
+    def advance(self, term: Term, interval: Term, of: Type) -> Term:
+        if of.kind == "zoned":
+            # A TIMESTAMP moves by 24-hour days and never by months, so go by the clock.
+            return call("timestamp", call("datetime_add", call("datetime", term), interval))
+        return call(f"{_FAMILIES[of.kind]}_add", term, interval)
+
+
+DIALECT = BigQuery()

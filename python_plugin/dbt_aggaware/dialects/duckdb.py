@@ -1,0 +1,152 @@
+"""DuckDB."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from sqlglot import exp
+
+from dbt_aggaware.dialects import vocabulary
+from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.dialects.vocabulary import meanings, words
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.terms import Term, aggregate
+from dbt_aggaware.sql.types import Type
+
+STRFTIME_FIELDS = (
+    ("%[Yy]", "year"),
+    ("%(?:-?m|[bBh])", "month"),
+    ("%[VG]", "week"),
+    ("%(?:-?[dj]|[aAuwUWeFD])", "day"),
+    ("%(?:-?[HI]|p)", "hour"),
+    ("%-?M", "minute"),
+    ("%-?S", "second"),
+    ("%%|[^%]", ""),
+)
+
+# Flajolet and Martin's bitmaps, counted by how many bits are set in all. The second power
+# corrects for small counts; it is a fit, within 0.7% of the exact inverse.
+_BITS = "(bit_count(_s) / _m)"
+_ESTIMATE = f"0.79402 * _m * (pow(2, {_BITS}) - pow(2, -{_BITS} * (0.81 + 0.26 * {_BITS})))"
+_DISTINCT_COUNT = f"coalesce(cast({_ESTIMATE} as bigint), 0)"
+_DISTINCT = Sketch(
+    build="""bitstring_agg(cast(hash(_x) % _m * 24
+        + least(23, bit_count(xor(hash(_x) >> _p, (hash(_x) >> _p) + 1)) - 1) as integer), 0, _last)
+        filter (where _x is not null)""",
+    merge="bit_or(_s)",
+    answers=dict.fromkeys(("approx_count_distinct(_x)", "count(distinct _x)"), _DISTINCT_COUNT),
+    error=0.012,
+    size=("_m", 4096, False),
+    rows=30,
+)
+
+
+class DuckDB(Dialect):
+    name = "duckdb"
+    may_skip_schema = True
+    grouped_columns_win_in_having = True
+    columns_win_in_order = True
+    placeholders = r"\?\d*|%s|%\(\w+\)s|(?<![\w$])\$\w+(?![\w$])|(?<![\w:\])\"'\[]):\w+"
+    backslash_escapes = False
+
+    scalars = vocabulary.SCALARS | words("""
+        array_contains array_length array_to_string bit_count contains ends_with epoch epoch_ms
+        epoch_us even format formatreadablesize generate_series hash hex isfinite isinf isnan
+        json_extract json_extract_string levenshtein list_contains list_extract list_sort
+        list_value make_date make_time make_timestamp prefix printf range regexp_full_match
+        regexp_matches str_split string_split strip_accents strlen strptime suffix time_bucket
+        timezone to_days to_hours to_minutes to_months to_seconds to_timestamp to_weeks to_years
+        try_strptime unicode xor date_sub datesub
+    """)
+    aggregates = vocabulary.AGGREGATES | words("""
+        arg_max arg_min bitstring_agg entropy first group_concat histogram last list mad
+        product quantile quantile_cont quantile_disc
+    """)
+    clocks = words("now today get_current_timestamp transaction_timestamp current_localtimestamp")
+    synonyms = vocabulary.SYNONYMS | meanings(
+        avg="mean",
+        count="count_star",
+        count_if="countif",
+        date_part="datepart",
+        date_trunc="datetrunc",
+        length="len",
+        substring="substr",
+    )
+    promised_error = {"approx_count_distinct": 0.03, "approx_quantile": 0.01}  # noqa: RUF012
+    sketches = (_DISTINCT,)
+    count_if = "sum"
+    integer_division = "{0} // {1}"
+    semi_join = "{} JOIN"
+
+    units = vocabulary.UNITS | meanings(
+        month="mon mons",
+        day="d dayofmonth",
+        hour="h hr",
+        minute="min",
+        year="y yr",
+        week="w weekofyear",
+        day_of_week="weekday",
+        iso_year="isoyear",
+        iso_year_week="yearweek",
+        decade="decade",
+    )
+    parts = vocabulary.PART_FUNCTIONS | meanings(
+        day_name="dayname",
+        day_of_week="weekday",
+        iso_day_of_week="isodow",
+        iso_year="isoyear",
+        iso_year_week="yearweek",
+        month_name="monthname",
+        month_end="last_day",
+        week="week weekofyear",
+        decade="decade",
+    )
+    formats = {"strftime": (1, 0)}  # noqa: RUF012
+    format_fields = STRFTIME_FIELDS
+    shifts = {"date_add": (None, 1, 0, 1)}  # noqa: RUF012
+    day_differences = {"date_diff": 0, "datediff": 0}  # noqa: RUF012
+    time_zone_sql = "current_setting('TimeZone')"
+
+    smallest_scan = 122_880
+
+    def unaliased_name(self, text: str, node: exp.Expr) -> str:
+        return _name_of(text)
+
+    def type_from(self, node: exp.DataType) -> Type:
+        found = super().type_from(node)
+        return found._replace(sql="HUGEINT") if found.sql == "INT128" else found
+
+    def sum_type(self, of: Type) -> Type | None:
+        if of.kind == "decimal":
+            return None if of.scale is None else self.decimal(38, of.scale)
+        return {"integer": self.type("HUGEINT"), "float": self.type("DOUBLE")}.get(of.kind)
+
+    def quotient_type(self, dividend: Type, divisor: Type) -> Type | None:
+        is_double = all(t.is_number and not t.is_single_precision for t in (dividend, divisor))
+        return self.type("DOUBLE") if is_double else None
+
+    def truncation_type(self, function: str, of: Type) -> Type:
+        # What a truncated DATE is, and a TIMESTAMP truncated to days, varies with the version.
+        return of if of.kind == "zoned" else Type("timestamp")
+
+    def wide_sum(self, term: Term) -> Term:
+        return aggregate("sum", term)
+
+    def is_float_statistic(self, of: Type) -> bool:
+        return of.is_number
+
+
+@lru_cache(maxsize=4096)
+def _name_of(expression: str) -> str:
+    """DuckDB names an output by printing its own parse of it, so only DuckDB knows the name."""
+    try:
+        import duckdb
+    except ImportError:
+        raise Miss("naming {} takes the duckdb package, or an alias", expression) from None
+    try:
+        return duckdb.SQLExpression(expression).get_name()
+    except duckdb.Error:
+        raise Miss("DuckDB does not parse {}", expression) from None
+
+
+DIALECT = DuckDB()

@@ -1,0 +1,113 @@
+"""PostgreSQL."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from dbt_aggaware.dialects import vocabulary
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.dialects.vocabulary import meanings, words
+from dbt_aggaware.sql.terms import ZERO, Term, aggregate, call, form, operation
+from dbt_aggaware.sql.types import Type
+
+TO_CHAR_FIELDS = (
+    ("(?i:FM)|[-/ .,:]", ""),
+    ("(?i:YYYY|YY)", "year"),
+    ("(?i:Q)", "quarter"),
+    ("(?i:MONTH|MON|MM)", "month"),
+    ("(?i:DAY|DY|DDD|DD)", "day"),
+    ("(?i:HH24|HH12|HH)", "hour"),
+    ("(?i:MI)", "minute"),
+)
+_TYPE_NAMES = {
+    "INT": "int4",
+    "BIGINT": "int8",
+    "SMALLINT": "int2",
+    "DOUBLE": "float8",
+    "FLOAT": "float4",
+    "DECIMAL": "numeric",
+    "BOOLEAN": "bool",
+    **{name: name.lower() for name in ("TEXT", "VARCHAR", "DATE", "TIMESTAMP", "TIMESTAMPTZ")},
+}
+_OPERATORS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.DPipe, exp.Neg, exp.Connector)
+_CONDITIONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Is, exp.In, exp.Between)
+
+
+class Postgres(Dialect):
+    name = "postgres"
+    case = "lower"
+    views_see_own_schema = False
+    names_by_text = False
+    columns_win_in_having = True
+    columns_win_in_order = True
+    placeholders = r"\?|%s|%\(\w+\)s|(?<![\w$])\$\d+|(?<![\w:\])\"'\[]):\w+"
+    backslash_escapes = False
+
+    scalars = vocabulary.SCALARS | words("""
+        btrim date_bin div generate_series make_date make_timestamp octet_length timezone to_date
+        to_number to_timestamp
+    """)
+    clocks = words("now transaction_timestamp statement_timestamp")
+    synonyms = meanings(stddev_samp="stddev", var_samp="variance", bool_and="every", ceil="ceiling")
+    array = "ARRAY[{}]"
+
+    units = vocabulary.UNITS | meanings(month="mon mons", iso_year="isoyear", decade="decade")
+    parts = {}  # noqa: RUF012
+    uniform_parts = frozenset()
+    formats = {"to_char": (1, 0)}  # noqa: RUF012
+    format_fields = (*TO_CHAR_FIELDS, ("(?i:IYYY|IW)", "week"), ("(?i:ID|WW|D)", "day"))
+    time_zone_sql = "current_setting('TimeZone')"
+
+    orders_text_by_bytes = False
+    type_names = {**Dialect.type_names, "double": "DOUBLE PRECISION"}  # noqa: RUF012
+    smallest_scan = 1_000
+
+    def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
+        return self._name(node, text)[0]
+
+    def _name(self, node: exp.Expr, text: str) -> tuple[str | None, bool]:
+        """The name, and whether it outlasts a cast (FigureColname, in parse_target.c)."""
+        if isinstance(node, exp.Paren | exp.Window | exp.Filter | exp.WithinGroup):
+            return self._name(node.this, text)
+        if isinstance(node, exp.Column):
+            return self.fold(node.name, node.this.quoted), True
+        if isinstance(node, exp.Anonymous) and node.name.lower() != "trim ":
+            return node.name.lower().rstrip(), True
+        if isinstance(node, exp.Extract):
+            return "extract", True
+        if isinstance(node, exp.Case):
+            name, is_firm = self._name(node.args.get("default") or exp.Null(), text)
+            return (name, True) if is_firm else ("case", False)
+        if isinstance(node, exp.Cast) and node.to.this.name in _TYPE_NAMES:
+            name, is_firm = self._name(node.this, text)
+            return (name, True) if is_firm else (_TYPE_NAMES[node.to.this.name], False)
+        if isinstance(node, (exp.Literal, exp.Null, exp.Not, *_OPERATORS, *_CONDITIONS)):
+            return "?column?", False
+        return super().unaliased_name(text, node), False
+
+    def decimal(self, digits: int, scale: int) -> Type:
+        # Arithmetic gives NUMERIC, in which each value has its own scale.
+        return self.type("NUMERIC")
+
+    def sum_type(self, of: Type) -> Type | None:
+        if of.kind == "integer" and of.digits is not None:
+            return self.type("BIGINT" if of.digits <= 10 else "NUMERIC")
+        if of.kind == "decimal":
+            return self.type("NUMERIC")
+        return of if of.kind == "float" and of.sql else None
+
+    def truncation_type(self, function: str, of: Type) -> Type:
+        return self.type("TIMESTAMP" if of.kind == "timestamp" else "TIMESTAMPTZ")
+
+    def exact_average(self, total: Term, count: Term, of: Type) -> Term:
+        exact = Term("cast", self.type("NUMERIC"), (total,))
+        return operation("/", exact, call("nullif", count, ZERO))
+
+    def only_value(self, term: Term, of: Type) -> Term:
+        value = form("({0})[1]", aggregate("array_agg", term))
+        if of.is_number or of.is_time or of.kind == "text":
+            return aggregate("max", term)
+        return value if "[" not in of.sql else aggregate("max", term)
+
+
+DIALECT = Postgres()

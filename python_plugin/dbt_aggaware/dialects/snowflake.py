@@ -1,0 +1,99 @@
+"""Snowflake."""
+
+from __future__ import annotations
+
+import re
+
+from sqlglot import exp
+
+from dbt_aggaware.dialects import vocabulary
+from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.dialects.postgres import TO_CHAR_FIELDS
+from dbt_aggaware.dialects.vocabulary import meanings, words
+from dbt_aggaware.sql.types import Type
+
+_DISTINCT_COUNTS = ("approx_count_distinct(_x)", "count(distinct _x)")
+
+
+class Snowflake(Dialect):
+    name = "snowflake"
+    case = "upper"
+
+    scalars = vocabulary.SCALARS | words("""
+        contains date_from_parts decode div0 div0null endswith equal_null hash hll_estimate
+        hll_export hll_import nullifzero nvl2 startswith to_decimal to_double to_number
+        to_timestamp_ntz try_to_date try_to_number zeroifnull convert_timezone
+    """)
+    aggregates = vocabulary.AGGREGATES | words("hll_accumulate hll_combine")
+    clocks = words("getdate sysdate")
+    synonyms = vocabulary.SYNONYMS | meanings(
+        approx_count_distinct="hll", coalesce="nvl", var_pop="variance_pop", **{"if": "iff"}
+    )
+    idempotent = words("min max booland_agg boolor_agg bitand_agg bitor_agg")
+    promised_error = {"approx_count_distinct": 0.0163}  # noqa: RUF012
+    count_if = None
+    sketches = (
+        Sketch(
+            build="hll_accumulate(_x)",
+            merge="hll_combine(_s)",
+            answers=dict.fromkeys(_DISTINCT_COUNTS, "coalesce(hll_estimate(_s), 0)"),
+            error=0.0163,
+        ),
+    )
+
+    units = vocabulary.UNITS | meanings(
+        year="y yy yyyy yr",
+        quarter="q qtr",
+        month="mm mon",
+        session_week="week weeks w wk weekofyear woy",
+        week="weekiso week_iso",
+        day="d dd dayofmonth",
+        session_day_of_week="dayofweek dow weekday dw",
+        iso_day_of_week="dayofweekiso dow_iso",
+        hour="h hh hr",
+        minute="m mi min",
+    )
+    unit_words = dict.fromkeys(
+        ("date_trunc", "date_part", "dateadd", "timestampadd", "datediff", "timestampdiff"), 0
+    ) | {"last_day": 1, "trunc": 1}
+    to_date = words("date to_date")
+    parts = vocabulary.PART_FUNCTIONS | meanings(
+        day_name="dayname",
+        month_name="monthname",
+        month_end="last_day",
+        session_day_of_week="dayofweek",
+        iso_day_of_week="dayofweekiso",
+        session_week="week weekofyear",
+        week="weekiso",
+    )
+    formats = {"to_char": (1, 0), "to_varchar": (1, 0)}  # noqa: RUF012
+    format_fields = TO_CHAR_FIELDS
+    shifts = {"dateadd": (0, 1, 2, 1), "timestampadd": (0, 1, 2, 1)}  # noqa: RUF012
+    day_differences = {"datediff": 0, "timestampdiff": 0}  # noqa: RUF012
+    timestamp_digits = 9
+    weeks_follow_session = True
+
+    safe_scale = 12
+    literals_adapt = False
+    type_names = {"count": "NUMBER(18, 0)", "integer": "NUMBER(38, 0)", "double": "DOUBLE"}  # noqa: RUF012
+    places_aggregates = True
+
+    def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
+        if re.fullmatch(r"[\w(),.*/+-]+(?: [\w(),.*/+-]+)*", text, re.ASCII) and "/*" not in text:
+            return text.upper()
+        return super().unaliased_name(text, node)
+
+    def type_from(self, node: exp.DataType) -> Type:
+        found = super().type_from(node)
+        if found.kind == "integer":
+            return self.type("NUMBER(38, 0)")
+        # Each TIMESTAMP_TZ has its own offset, so equal values can lie in different days.
+        return Type("other", found.sql) if node.is_type("timestamptz") else found
+
+    def sum_type(self, of: Type) -> Type | None:
+        if of.is_exact and of.digits is not None and of.scale is not None:
+            return self.decimal(of.digits + 12, of.scale)
+        return self.type("DOUBLE") if of.kind == "float" else None
+
+
+DIALECT = Snowflake()

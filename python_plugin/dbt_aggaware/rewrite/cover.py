@@ -1,0 +1,148 @@
+"""Splits a block into the tables that a rollup covers and the rest, and compares their joins."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from dbt_aggaware.rewrite.lossless import matches_exactly_once, without_extras
+from dbt_aggaware.rewrite.pairing import Pairing, are_equivalent, moved
+from dbt_aggaware.rewrite.setting import Setting
+from dbt_aggaware.rewrite.summary import Summary
+from dbt_aggaware.sql.blocks import Block, Join, Source
+from dbt_aggaware.sql.canonical import Canonical, equal_columns
+from dbt_aggaware.sql.implication import Premises
+from dbt_aggaware.sql.joins import interchangeable
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.terms import Term, sources_in
+
+_OTHER_JOIN = "it joins {} in another way than the query does"
+
+
+class Cover:
+    def __init__(self, block: Block, summary: Summary, pairing: Pairing, setting: Setting) -> None:
+        self.block, self.summary, self.pairing, self.setting = block, summary, pairing, setting
+        self.dialect = setting.dialect
+        self.canonical = Canonical(self.dialect, self._column)
+        self.covered = [join for join in block.joins if join.source in pairing]
+        self.anchor = self.covered[0]
+        """The join whose place the rollup takes."""
+        self.position = block.joins.index(self.anchor)
+        later = [join for join in block.joins[self.position :] if join.source not in pairing]
+        self.is_padded = self.anchor.kind in ("left", "full") or any(
+            join.kind in ("right", "full") for join in later
+        )
+        self.is_only_tested = self.anchor.kind in ("semi", "anti")
+        self.filters_rows = not (self.is_padded or self.is_only_tested)
+        """Whether WHERE holds for every covered row that matters."""
+        self.filters_on = self.anchor.kind not in ("right", "full")
+        self.known = [
+            *(block.where if self.filters_rows else ()),
+            *(self.anchor.on if self.filters_on else ()),
+        ]
+        self.held = list(summary.where)
+        """Canonical conditions that hold on every row read from the rollup."""
+        self.must_match: list[Join] = []
+        """The rollup's left joins that the query has as inner joins."""
+        self.must_be_held: list[Term] = []
+        """Conditions of joins that vanish, where there is no place to apply them."""
+        self._compare_joins()
+        self.missing = self._missing_filters()
+        """The rollup's conditions that some of the query's rows may fail."""
+
+    def _column(self, column: Term) -> Term:
+        column = moved(column, self.pairing)
+        return self.summary.equal.get(column, column)
+
+    @cached_property
+    def premises(self) -> Premises:
+        return Premises(map(self.canonical, self.known), self.dialect)
+
+    def _compare_joins(self) -> None:
+        stored = self.summary.block
+        theirs = {join.source: join for join in stored.joins}
+        pairs = [(join, theirs[self.pairing[join.source].source]) for join in self.covered]
+        if len(stored.joins) == 1:
+            return
+        if len(pairs) > 1 and (self.block.is_rigid or stored.is_rigid):
+            # Nothing moves across a right or full join, so the covered tables must come first.
+            if list(self.block.joins[: len(pairs)]) != self.covered:
+                raise Miss("its tables do not come first in a query with a right or full join")
+            if stored.is_rigid and [join for _, join in pairs] != list(stored.joins):
+                raise Miss("it has a right or full join, with its tables in another order")
+        elif len(pairs) > 1 and self.anchor.kind != "inner":
+            raise Miss(_OTHER_JOIN, self.anchor.source.alias)
+        for ours, their in pairs:
+            if ours is self.anchor and their.kind == "inner":
+                continue
+            if ours.kind == "inner" and not stored.is_rigid:
+                self.known += ours.on
+                self.must_be_held += ours.on
+                self.must_match += [their] if their.kind == "left" else []
+            elif ours is self.anchor or not self._is_same_join(ours, their):
+                raise Miss(_OTHER_JOIN, ours.source.alias)
+
+    def _is_same_join(self, ours: Join, theirs: Join) -> bool:
+        if not sources_in(*ours.on) <= self.pairing.keys():
+            return False
+        if ours.kind == theirs.kind:
+            # Equal columns are left apart: in a rigid block they are not yet equal at the join.
+            plain = Canonical(self.dialect, lambda column: moved(column, self.pairing))
+            mine, their = (
+                (plain, plain)
+                if self.summary.block.is_rigid
+                else (self.canonical, self.summary.canonical)
+            )
+            return are_equivalent(map(mine, ours.on), map(their, theirs.on), self.dialect)
+        inner = {join.source for join in self.covered if join.kind == "inner"}
+        if (ours.kind, theirs.kind) != ("left", "inner") or self.summary.block.is_rigid:
+            return False
+        is_always_matched = matches_exactly_once(
+            ours.source, ours.on, inner, lambda _: False, self.setting
+        )
+        self.known += ours.on if is_always_matched else ()
+        self.must_be_held += ours.on if is_always_matched else ()
+        return is_always_matched
+
+    def _missing_filters(self) -> list[Term]:
+        stored, dialect = self.summary.block, self.dialect
+        where: list[Term] | tuple[Term, ...] = stored.where
+        if not where and len(stored.joins) == 1:
+            return []
+        # The rollup's own equalities are what is to be proved, so only the query's are used.
+        plain = Canonical(dialect, lambda column: moved(column, self.pairing))
+        known = [plain(term) for term in self.known]
+        equal = equal_columns(known, lambda a, b: interchangeable(a, b, dialect))
+        merged = Canonical(dialect, lambda column: equal.get(column, column))
+        premises = Premises(map(merged, known), dialect)
+        extras = {join.source for join in stored.joins} - {p.source for p in self.pairing.values()}
+        if extras:
+            where = without_extras(
+                stored, extras, lambda c: premises.exclude_null(merged(c)), self.setting
+            )
+        for join in self.must_match:
+            if not all(premises.imply(merged(term)) for term in join.on):
+                raise Miss(_OTHER_JOIN, join.source.alias)
+            self.held += map(self.summary.canonical, join.on)
+        missing = [term for term in where if not premises.imply(merged(term))]
+        for term in missing:
+            if len(sources_in(term)) > 1 or (
+                term.op == "=" and term.args[0].op == term.args[1].op == "column"
+            ):
+                raise Miss("it holds only rows where {}, and the query may need others", term)
+        return missing
+
+    def ours(self, source: Source) -> Source | None:
+        """The query's table for one of the rollup's."""
+        return next(
+            (s for s, p in self.pairing.items() if p.source is source and p.names is None), None
+        )
+
+    def joins_with(
+        self, source: Source, on: tuple[Term, ...], rest: dict[Source, Join]
+    ) -> tuple[Join, ...]:
+        """The block's joins with `source` in the place of the covered tables."""
+        return tuple(
+            Join(source, join.kind, on) if join is self.anchor else rest[join.source]
+            for join in self.block.joins
+            if join is self.anchor or join.source in rest
+        )

@@ -1,0 +1,54 @@
+"""Proves that each of a query's groups is at most one of a rollup's rows."""
+
+from __future__ import annotations
+
+from dbt_aggaware.rewrite.cover import Cover
+from dbt_aggaware.sql.buckets import bucket_of
+from dbt_aggaware.sql.canonical import equal_columns
+from dbt_aggaware.sql.grains import following, nests
+from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.joins import interchangeable
+from dbt_aggaware.sql.terms import Term, built_from
+from dbt_aggaware.sql.value_sets import Values
+
+
+def is_at_own_grain(cover: Cover) -> bool:
+    """Every stored key must be fixed by the query's keys, or pinned by its filter."""
+    block, stored_keys, dialect = cover.block, cover.summary.keys, cover.dialect
+    if block.grouping_sets or block.keys is None or stored_keys is None:
+        return False
+    values = cover.premises.values
+    fixed = set(map(cover.canonical, block.keys))
+    fixed |= {
+        subject
+        for subject, each in values.items()
+        if _is_one_value(each, type_of(subject, dialect).scale == 0)
+    }
+    equal = equal_columns(cover.premises.conditions, lambda a, b: interchangeable(a, b, dialect))
+    leaders = {equal[key] for key in fixed if key in equal}
+    fixed |= {column for column, leader in equal.items() if leader in leaders}
+    buckets = [bucket for key in fixed if (bucket := bucket_of(key, dialect))]
+
+    def is_fixed(key: Term) -> bool:
+        if built_from(key, fixed):
+            return True
+        time, grain = bucket_of(key, dialect) or (key, "day")
+        if time is key and type_of(key, dialect).kind != "date":
+            return False
+        is_grouped = any(time == other and nests(finer, grain) for other, finer in buckets)
+        return is_grouped or (time in values and _is_one_bucket(values[time], grain))
+
+    return all(map(is_fixed, stored_keys))
+
+
+def _is_one_value(values: Values, is_whole: bool) -> bool:
+    low, high = values.hull()
+    if values.null or not (low and high):
+        return values == Values(False, (), null=True)
+    return bool(high[0] == low[0] + 1 if is_whole else high[0] == low[0])
+
+
+def _is_one_bucket(values: Values, grain: str) -> bool:
+    low, high = values.hull()
+    end = low and following(low[0], grain)
+    return bool(end and high and high <= (end, 0) and not values.null)

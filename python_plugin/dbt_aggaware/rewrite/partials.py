@@ -1,0 +1,329 @@
+"""What one stored row contributes to a count, a sum or an extreme.
+
+A stored row stands for a group of rows. A term that is constant on the group may be taken out of
+an aggregate (Yan and Larson, VLDB 1995), so with k constant and n rows:
+
+    sum(k) = k * n        sum(x * k) = sum(x) * k        sum(x + k) = sum(x) + k * count(x)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from dbt_aggaware.rewrite.measures import when_present, without_conditions
+from dbt_aggaware.rewrite.pairing import are_equivalent
+from dbt_aggaware.rewrite.summary import Stored
+from dbt_aggaware.rewrite.translation import Translation
+from dbt_aggaware.sql.constants import value_of
+from dbt_aggaware.sql.inference import cast_to, type_of
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.nulls import is_null_when_padded, rejects_padding
+from dbt_aggaware.sql.terms import (
+    NULL,
+    ONE,
+    ZERO,
+    Term,
+    aggregate,
+    call,
+    conjuncts,
+    is_not_null,
+    only_if,
+    operation,
+)
+from dbt_aggaware.sql.time_functions import reading_of
+from dbt_aggaware.sql.types import Type
+
+Conditions = Sequence[Term]
+
+
+class Unstored(Miss):
+    def __init__(self, function: str, argument: Term | None, conditions: Conditions) -> None:
+        counted = [
+            c.args[0].args[0] for c in conditions if c.op == "not" and c.args[0].op == "is null"
+        ]
+        if argument is None and len(conditions) == len(counted) == 1:
+            argument, conditions = counted[0], ()
+        args = [only_if(conditions, argument or ONE)] if argument or conditions else []
+        super().__init__(
+            "it does not store {0}", aggregate(function, *args), advice="add {0} to its measures"
+        )
+
+
+class Partials:
+    def __init__(self, translation: Translation) -> None:
+        self._translate = translation
+        self._cover, self._dialect = translation.cover, translation.dialect
+        self.took_constants = False
+
+    def stored(self, function: str, argument: Term | None, conditions: Conditions) -> Stored | None:
+        cover, canonical = self._cover, self._cover.canonical
+        options = cover.summary.measures.get((function, argument and canonical(argument)))
+        if not options or not self.skips_padding(argument, conditions):
+            return None
+        wanted = frozenset(map(canonical, conditions))
+        if wanted in options:
+            return options[wanted]
+        given = set(map(canonical, when_present(argument, self._dialect))) if argument else set()
+
+        def telling(terms: frozenset[Term]) -> list[Term]:
+            return [term for term in terms - given if not self._always_holds(term)]
+
+        for theirs, stored in options.items():
+            if are_equivalent(telling(wanted), telling(theirs), self._dialect):
+                return stored
+        return None
+
+    def skips_padding(self, argument: Term | None, conditions: Conditions) -> bool:
+        """A stored aggregate is NULL on a padded row, so that row must add nothing."""
+        covered = self._cover.pairing
+        return (
+            not self._cover.is_padded
+            or (argument is not None and is_null_when_padded(argument, covered))
+            or any(rejects_padding(condition, covered) for condition in conditions)
+        )
+
+    def _always_holds(self, condition: Term) -> bool:
+        """On the rows that the rollup stands for and the query reads. The condition is canonical."""
+        return self.is_proved(condition) or self._cover.premises.imply(condition)
+
+    def is_proved(self, condition: Term) -> bool:
+        """Whether it is an IS NOT NULL that a proved key makes true."""
+        cover = self._cover
+        if condition.op == "not" and condition.args[0].op == "is null":
+            column, stored = condition.args[0].args[0], cover.summary.block
+            for source, kind, _ in (
+                stored.joins if column.op == "column" and not stored.is_rigid else ()
+            ):
+                table = cover.setting.with_proved_keys(source)
+                if (
+                    source is column.value[0]
+                    and kind == "inner"
+                    and table
+                    and column.value[1] in table.not_null
+                ):
+                    return True
+        return False
+
+    def split(self, conditions: Conditions) -> tuple[list[Term], list[Term]]:
+        """The conditions that are constant on a stored row, translated, and the others."""
+        constant, varying = [], []
+        for condition in conditions:
+            if translated := self._translate.maybe(condition):
+                constant.append(translated)
+            else:
+                varying.append(condition)
+        return constant, varying
+
+    def _under(
+        self,
+        function: str,
+        argument: Term | None,
+        conditions: Conditions,
+        derive: Callable[[list[Term]], Term],
+    ) -> Term:
+        if stored := self.stored(function, argument, conditions):
+            return self._translate.read(stored)
+        constant, varying = self.split(conditions)
+        stored = self.stored(function, argument, varying) if constant else None
+        return only_if(constant, self._translate.read(stored) if stored else derive(varying))
+
+    def read(self, function: str, argument: Term, conditions: Conditions) -> Term:
+        """A stored aggregate, with nothing derived but its conditions."""
+
+        def refuse(varying: list[Term]) -> Term:
+            raise Unstored(function, argument, varying)
+
+        return self._under(function, argument, conditions, refuse)
+
+    def count(self, conditions: Conditions) -> Term:
+        def of_padded_rows(varying: list[Term]) -> Term:
+            rows = self._cover.summary.measures.get(("count", None), {}).get(frozenset())
+            if varying or rows is None:
+                raise Unstored("count", None, varying)
+            return call("coalesce", self._translate.read(rows), ONE)
+
+        return self._under("count", None, conditions, of_padded_rows)
+
+    def count_of(self, argument: Term, conditions: Conditions) -> Term:
+        return self.count([*conditions, *when_present(argument, self._dialect)])
+
+    def extreme(self, function: str, argument: Term, conditions: Conditions) -> Term:
+        def derive(varying: list[Term]) -> Term:
+            if constant := self._constant(argument):
+                return (
+                    only_if([operation(">", self.count(varying), ZERO)], constant)
+                    if varying
+                    else constant
+                )
+            if argument.op == "case" and self._has_one_type(argument):
+                return self._by_branch(
+                    argument, lambda result: self.extreme(function, result, varying)
+                )
+            position = self._rises_with(argument) if function in ("min", "max") else None
+            if position is None:
+                raise Unstored(function, argument, varying)
+            args = [
+                self.extreme(function, arg, varying) if at == position else self._translate(arg)
+                for at, arg in enumerate(argument.args)
+            ]
+            return Term(argument.op, argument.value, tuple(args))
+
+        return self._under(function, argument, conditions, derive)
+
+    def _has_one_type(self, case: Term) -> bool:
+        results = {
+            type_of(each, self._dialect)
+            for each in (*case.args[1::2], case.args[-1])
+            if each != NULL
+        }
+        return all(found.is_exact for found in results) or (
+            len(results) == 1 and bool(results.pop().sql)
+        )
+
+    def _rises_with(self, term: Term) -> int | None:
+        """The argument of which `term` is a function that never falls, and is NULL only with it."""
+        before = type_of(term.args[0], self._dialect) if term.args else None
+        if (reading := reading_of(term, self._dialect)) and reading.truncates:
+            is_time = type_of(term.args[reading.position], self._dialect).kind in (
+                "date",
+                "timestamp",
+            )
+            return reading.position if is_time else None
+        if before and term.op == "cast" and before.is_number:
+            return 0 if term.value.holds_all_of(before) or term.value.kind == "float" else None
+        is_offset = term.op in ("+", "-") and type_of(term, self._dialect).is_exact
+        return 0 if is_offset and term.args[1].op == "number" else None
+
+    def _constant(self, term: Term) -> Term | None:
+        translated = self._translate.maybe(term)
+        self.took_constants = self.took_constants or translated is not None
+        return translated
+
+    def _by_branch(self, case: Term, partial: Callable[[Term], Term]) -> Term:
+        last = len(case.args) - 1
+        args = [
+            arg if arg == NULL else partial(arg) if at % 2 or at == last else self._translate(arg)
+            for at, arg in enumerate(case.args)
+        ]
+        return operation("case", *args)
+
+    def sum_type(self, argument: Term) -> Type:
+        """The warehouse's own word where the sum is stored, and else what can be inferred."""
+        options = self._cover.summary.measures.get(("sum", self._cover.canonical(argument)))
+        if options:
+            return next(iter(options.values())).type
+        found = self._dialect.sum_type(type_of(argument, self._dialect))
+        if found is None or found.is_single_precision:
+            raise Unstored("sum", argument, ())
+        return found
+
+    def total(self, argument: Term, conditions: Conditions) -> Term:
+        """NULL where no row has a value. Its type is at least as wide as the sum's."""
+        argument, inner = without_conditions(argument)
+        return self._under(
+            "sum", argument, [*conditions, *inner], lambda rest: self._derived_total(argument, rest)
+        )
+
+    def _derived_total(self, argument: Term, conditions: list[Term]) -> Term:
+        dialect, wanted = self._dialect, self.sum_type(argument)
+        found = self._decomposed(argument, conditions, wanted)
+        # Each part is exact, or a double, as its own sum would be.
+        if found is None or wanted.is_single_precision or not type_of(found, dialect).is_number:
+            raise Unstored("sum", argument, conditions)
+        return found
+
+    def _widened(self, term: Term, wanted: Type) -> Term:
+        return cast_to(term, wanted, self._dialect)
+
+    def _decomposed(self, argument: Term, conditions: list[Term], wanted: Type) -> Term | None:
+        dialect, (op, value, args) = self._dialect, argument
+        if constant := self._constant(argument):
+            rows = self.count(conditions)
+            rows = call("nullif", rows, ZERO) if conditions else rows
+            return (
+                self._widened(rows, wanted)
+                if constant == ONE
+                else operation("*", self._widened(constant, wanted), rows)
+            )
+        own = type_of(argument, dialect)
+        if own.is_single_precision or not own.is_number:
+            return None
+        if op == "neg":
+            return operation("neg", self.total(args[0], conditions))
+        if op == "cast":
+            before = type_of(args[0], dialect)
+            is_linear = value.holds_all_of(before) or (value.kind == "float" and before.is_exact)
+            return self._part(args[0], conditions, wanted) if is_linear else None
+        if op == "*":
+            for varying, factor in (args, args[::-1]):
+                if constant := self._constant(factor):
+                    return operation(
+                        "*",
+                        self._part(varying, conditions, wanted if wanted.kind == "float" else None),
+                        constant,
+                    )
+        if op == "/" and args[1].op == "number" and value_of(args[1], own, dialect):
+            return operation("/", self._part(args[0], conditions, wanted), args[1])
+        if op in ("+", "-") and own.is_exact:
+            # With floats, large parts that cancel would swamp the result.
+            sides = [
+                self._part(a, [*conditions, *when_present(b, dialect)], wanted)
+                for a, b in (args, args[::-1])
+            ]
+            return operation(op, *sides)
+        if op == "call" and dialect.synonyms.get(value, value) == "coalesce" and len(args) == 2:
+            op, args = "case", (is_not_null(args[0]), *args)
+        if op == "case":
+            return self._total_of_case(operation("case", *args), conditions, wanted)
+        return None
+
+    def _part(self, term: Term, conditions: Conditions, wanted: Type | None) -> Term:
+        if self.sum_type(without_conditions(term)[0]).is_single_precision:
+            raise Unstored("sum", term, conditions)
+        total = self.total(term, conditions)
+        return self._widened(total, wanted) if wanted else total
+
+    def _total_of_case(self, case: Term, conditions: list[Term], wanted: Type) -> Term | None:
+        args = case.args
+        if all(self._translate.maybe(test) for test in args[:-1:2]):
+            return self._by_branch(
+                case,
+                lambda r: (
+                    self._widened(r, wanted)
+                    if r == ZERO and not conditions
+                    else self._part(r, conditions, wanted)
+                ),
+            )
+        if len(args) == 5 and args[2] == operation("not", args[0]) and args[3:] == (ZERO, NULL):
+            # COUNT_IF: zero where the test is false, and nothing where it is unknown.
+            known = [is_not_null(args[0])]
+            tested = args[0].args if args[0].op in ("=", "<>", "<", "<=", ">", ">=") else ()
+            known = [each for arg in tested for each in when_present(arg, self._dialect)] or known
+            is_known = operation(">", self.count([*conditions, *known]), ZERO)
+            return only_if(
+                [is_known],
+                call(
+                    "coalesce",
+                    self._part(args[1], [*conditions, *conjuncts(args[0])], wanted),
+                    ZERO,
+                ),
+            )
+        otherwise = self._constant(args[2]) if len(args) == 3 and not conditions else None
+        if otherwise is None or when_present(args[2], self._dialect):
+            return None
+        test = conjuncts(args[0])
+        chosen = self._part(args[1], test, wanted)
+        absent = [each for each in when_present(args[1], self._dialect) if each not in test]
+        is_never_null = all(self._always_holds(self._cover.canonical(each)) for each in absent)
+        is_never_null = is_never_null and not (absent and self._cover.is_padded)
+        total = call("coalesce", chosen, ZERO)
+        if is_never_null and otherwise == ZERO:
+            return total
+        others = operation("-", self.count(()), call("coalesce", self.count(test), ZERO))
+        if otherwise != ZERO:
+            total = operation("+", total, operation("*", self._widened(otherwise, wanted), others))
+        return (
+            total
+            if is_never_null
+            else operation("case", operation("=", others, ZERO), chosen, total)
+        )

@@ -1,0 +1,254 @@
+"""Chooses the cheapest way to answer each block, and keeps the reasons for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from dbt_aggaware.catalog.model import Relation, Rollup
+from dbt_aggaware.rewrite.candidates import Candidates, positions
+from dbt_aggaware.rewrite.cost import cost_of, least_cost, scan_cost, source_cost
+from dbt_aggaware.rewrite.cover import Cover
+from dbt_aggaware.rewrite.matching import Match, Matcher
+from dbt_aggaware.rewrite.pairing import pairings
+from dbt_aggaware.rewrite.placement import placements
+from dbt_aggaware.rewrite.reshaping import aggregated_by_operand, collapsed
+from dbt_aggaware.rewrite.result import Statistics
+from dbt_aggaware.rewrite.setting import Setting
+from dbt_aggaware.rewrite.summary import Summary
+from dbt_aggaware.rewrite.translation import Lacking
+from dbt_aggaware.sql.blocks import Block, Nested, Query, SetOperation, Source
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.terms import Term, contains, with_args
+
+_NEAREST = 3
+_MOST_STEPS = 8
+
+
+@dataclass
+class Step:
+    """A rollup that replaced some tables or, with no rollup, an early aggregation."""
+
+    match: Match
+    rollup: Rollup | None = None
+    relies_on: frozenset[Relation] = frozenset()
+    saving: float = 0.0
+    rows: int | None = None
+
+
+class Planner:
+    def __init__(
+        self,
+        candidates: Candidates,
+        setting: Setting,
+        statistics: Statistics | None,
+        only: Collection[str] | None,
+        explain: bool,
+    ) -> None:
+        self._candidates, self._setting, self._only, self._explain = (
+            candidates,
+            setting,
+            only,
+            explain,
+        )
+        self._dialect = setting.dialect
+        self._statistics = (
+            None if self._dialect.places_aggregates or only is not None else statistics
+        )
+        self._allowed = -1
+        if only is not None:
+            self._allowed = sum(
+                1 << at for at, r in enumerate(candidates.rollups) if r.name in only
+            )
+        self._stale = dict(setting.conditions.stale)
+        self.may_serve_set_operations = bool(candidates.nesting & self._allowed)
+        self.steps: list[Step] = []
+        self.misses: list[tuple[Rollup, Miss]] = []
+
+    def route(self, block: Block, as_set: bool = False) -> Block | None:
+        """The block over rollups, or None if nothing at its own level changes."""
+        routed = self._route_own_level(block, as_set) if block.joins else None
+        if routed is None and any(j.source.table and j.source.query for j in block.joins):
+            # A view's text is not in the query, so it changes only as part of this block.
+            steps = len(self.steps)
+            routed = self._route_sources(block, views_only=True)
+            routed = routed if len(self.steps) > steps else None
+        return routed and self._route_nested(routed)
+
+    def _route_own_level(self, block: Block, as_set: bool) -> Block | None:
+        if routed := self._route_tables(block, as_set):
+            return routed
+        if not any(join.source.query for join in block.joins):
+            return None
+        misses = len(self.misses)
+        merged = collapsed(block, self._setting)
+        if routed := merged and self._route_tables(merged, as_set):
+            return routed
+        for reshaped, source in aggregated_by_operand(block, self._setting):
+            assert source.query is not None
+            steps = len(self.steps)
+            source.query, source.is_final = self._route_whole(source.query), True
+            if len(self.steps) > steps:
+                return reshaped
+        del self.misses[misses:]
+        return None
+
+    def _route_tables(self, block: Block, as_set: bool) -> Block | None:
+        """Each step leaves an ordinary block, in which the next fact table may be replaced."""
+        routed = None
+        for _ in range(_MOST_STEPS):
+            misses = len(self.misses)
+            step = self._cheapest(block, as_set) or self._placed(block)
+            if step is None:
+                del self.misses[misses if routed else len(self.misses) :]
+                break
+            if not self._explain:
+                del self.misses[misses:]
+            self.steps.append(step)
+            block = routed = step.match.block
+        return routed
+
+    def _placed(self, block: Block) -> Step | None:
+        match = self._statistics and next(placements(block, self._setting, self._statistics), None)
+        return Step(match) if match else None
+
+    def _route_whole(self, query: Query, as_set: bool = False) -> Query:
+        if isinstance(query, SetOperation):
+            as_set = "ALL" not in query.operator or (as_set and query.operator == "UNION ALL")
+            return query._replace(
+                operands=tuple(self._route_whole(each, as_set) for each in query.operands)
+            )
+        return self.route(query, as_set) or self._route_nested(query)
+
+    def _route_sources(self, block: Block, views_only: bool = False) -> Block:
+        for source, kind, _ in block.joins:
+            is_own_text = source.name is None and not views_only
+            if source.query and not source.is_final and (source.table or is_own_text):
+                steps = len(self.steps)
+                query = self._route_whole(source.query, kind in ("semi", "anti"))
+                if len(self.steps) > steps:
+                    block = block.with_source(
+                        source, Source(source.alias, source.types, query=query, is_final=True)
+                    )
+        return block
+
+    def _route_nested(self, block: Block) -> Block:
+        routed: dict[Nested, Nested] = {}
+
+        def visit(term: Term) -> Term:
+            if term.op != "subquery":
+                return with_args(term, visit)
+            nested = term.value
+            if nested not in routed:
+                routed[nested] = Nested(
+                    self._route_whole(nested.query, nested.as_set), nested.outers, nested.as_set
+                )
+            return Term(term.op, routed[nested], tuple(map(visit, term.args)))
+
+        block = self._route_sources(block)
+        if contains([*block.row_terms(), *block.result_terms()], "subquery"):
+            block = block.with_row_terms(visit).with_result_terms(visit)
+        return block
+
+    def _cheapest(self, block: Block, as_set: bool) -> Step | None:
+        candidates = self._candidates
+        related, likely = (mask & self._allowed for mask in candidates.for_block(block))
+        best: Step | None = None
+        misses = len(self.misses)
+        failures: set[tuple[str, frozenset[str] | None]] = set()
+        for position in positions(related if self._explain else likely):
+            if best and not self._explain and not self._may_beat(best, position):
+                if not likely & candidates.joining >> position << position:
+                    break
+                continue
+            step = self._attempt(block, position, as_set, failures)
+            if step and (best is None or step.saving > best.saving):
+                best = step
+        if best is None and len(self.misses) == misses and not self.steps:
+            for position in candidates.nearest(block, related & ~likely, _NEAREST):
+                self._attempt(block, position, as_set, set())
+        return best
+
+    def _may_beat(self, best: Step, position: int) -> bool:
+        """Candidates come smallest first, so a later one wins only by doing less besides."""
+        is_plain = best.match.source.query is None and best.match.rows_per_row == 1
+        saves_a_join = self._candidates.joining >> position & 1 and len(best.match.block.joins) > 1
+        return bool(saves_a_join or not is_plain)
+
+    def _attempt(
+        self,
+        block: Block,
+        position: int,
+        as_set: bool,
+        failures: set[tuple[str, frozenset[str] | None]],
+    ) -> Step | None:
+        rollup = self._candidates.rollups[position]
+        try:
+            if why := rollup.unusable or self._stale.get(rollup.name):
+                raise Miss("{}", why)
+            summary, relies_on = self._candidates.summary(position)
+            is_simple = len(summary.block.joins) == 1 == len(block.joins) and not self._explain
+            if is_simple and any(summary.uses.get(name) == uses for name, uses in failures):
+                return None
+            for relation, why in self._setting.conditions.barred:
+                if relation in relies_on:
+                    raise Miss("{}: {}", str(relation), why)
+            try:
+                step = self._best_pairing(block, summary, as_set)
+            except Lacking as lacking:
+                if is_simple:
+                    failures.add(
+                        (lacking.column.value[1], summary.uses.get(lacking.column.value[1]))
+                    )
+                raise
+        except Miss as miss:
+            self.misses.append((rollup, miss))
+            return None
+        if step and is_simple and step.match.cut_on:
+            failures.add((step.match.cut_on.value[1], summary.uses.get(step.match.cut_on.value[1])))
+        if step and step.saving <= 0 and self._only is None:
+            self.misses.append(
+                (rollup, Miss("reading it would be no cheaper than reading the base"))
+            )
+            return None
+        return step and Step(
+            step.match, rollup, relies_on, step.saving, self._setting.table(rollup.relation).rows
+        )
+
+    def _best_pairing(self, block: Block, summary: Summary, as_set: bool) -> Step | None:
+        setting, rollup, first = self._setting, summary.rollup, None
+        is_settled_only = rollup.settled_only or rollup.name in setting.conditions.settled_only
+        for pairing in pairings(block, summary.block, self._dialect):
+            try:
+                source = setting.schema.source(setting.table(rollup.relation))
+                match = Matcher(Cover(block, summary, pairing, setting), source, as_set).match(
+                    is_settled_only
+                )
+            except Miss as miss:
+                first = first or miss
+            else:
+                return Step(match, saving=self._saving(block, match))
+        if first:
+            raise first
+        return None
+
+    def _saving(self, block: Block, match: Match) -> float:
+        dialect, source = self._dialect, match.source
+        tables = [each.table for each in match.replaced if each.table and not each.query]
+        if source.table and len(tables) == len(match.replaced):
+            after = scan_cost(source.table) * match.rows_per_row
+            if not any(table.pruned_by for table in tables) or after < least_cost(
+                max(tables, key=scan_cost), dialect
+            ):
+                return sum(map(scan_cost, tables)) - after
+        before = sum(source_cost(each, block, dialect) for each in match.replaced)
+        if isinstance(source.query, SetOperation):
+            stored, *branches = source.query.operands
+            from_base = [each for each in branches if each is not match.fallback]
+            after = cost_of(stored, dialect) * match.rows_per_row + sum(
+                cost_of(b, dialect) for b in from_base
+            )
+        else:
+            after = source_cost(source, match.block, dialect) * match.rows_per_row
+        whole = sum(map(scan_cost, tables)) or before
+        return (before - after) * whole / (before or 1)

@@ -1,0 +1,215 @@
+"""SQL in, SQL out: the rewriter over one catalog."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from dbt_aggaware.catalog.model import Catalog
+from dbt_aggaware.dialects import dialect_named
+from dbt_aggaware.rewrite.candidates import Candidates, word_for, words_of
+from dbt_aggaware.rewrite.placement import SMALLEST_TABLE
+from dbt_aggaware.rewrite.planner import Planner, Step
+from dbt_aggaware.rewrite.result import Conditions, NearMiss, Parameters, Rewrite, Statistics
+from dbt_aggaware.rewrite.setting import Setting
+from dbt_aggaware.rewrite.splicing import Splicer
+from dbt_aggaware.sql.binder import Binder, Context
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.placeholders import MARKER, Placeholders
+from dbt_aggaware.sql.printer import show
+from dbt_aggaware.sql.schema import Schema
+from dbt_aggaware.sql.statement import MAX_CHARACTERS, Statement
+from dbt_aggaware.sql.terms import Term
+
+CACHED_QUERIES = 1024
+LONGEST_CACHED = 20_000
+MOST_REASONS = 6
+FAULT = "aggaware failed on it, which is a bug to report"
+
+_UNCHANGED = Conditions()
+_COMMENT_MARK = re.compile(r"(?<=\*)(?=/)|(?<=/)(?=\*)")
+_log = logging.getLogger(__name__)
+
+
+class Rewriter:
+    """Pure and safe across threads. Nothing in the SQL makes `rewrite` raise."""
+
+    def __init__(self, catalog: Catalog, statistics: Statistics | None = None) -> None:
+        self.catalog = catalog
+        self.dialect = dialect_named(catalog.dialect)
+        self.schema = Schema(catalog.tables, self.dialect)
+        self._candidates = Candidates(catalog, self.schema)
+        self._statistics = statistics
+        large = [
+            t for t in catalog.tables.values() if (t.rows or 0) >= SMALLEST_TABLE or t.view_sql
+        ]
+        self._large_tables = {word_for(table) for table in large} if statistics else set()
+        self._all_tables = {word_for(table) for table in catalog.tables.values()}
+        self._cached = lru_cache(CACHED_QUERIES)(self._rewrite_frozen)
+
+    def rewrite(
+        self,
+        sql: str,
+        parameters: Parameters | None = None,
+        *,
+        approximate: bool = False,
+        only: Iterable[str] | None = None,
+        conditions: Conditions = _UNCHANGED,
+        explain: bool = False,
+    ) -> Rewrite:
+        names = None if only is None else frozenset([only] if isinstance(only, str) else only)
+        frozen = _frozen(parameters)
+        if len(sql) > LONGEST_CACHED or (frozen is None and parameters is not None):
+            return self._rewrite(sql, parameters, approximate, names, conditions, explain)
+        found = self._cached(sql, frozen, approximate, names, conditions, explain)
+        # Callers may change what they get, and the cache must not see it.
+        result = Rewrite.__new__(Rewrite)
+        result.__dict__ = {
+            k: v.copy() if type(v) in (list, dict) else v for k, v in vars(found).items()
+        }
+        if result.sql is found.sql and not (result.rollups or result.preaggregated):
+            result.parameters = parameters
+        return result
+
+    def _rewrite_frozen(self, sql: str, frozen: Any, *options: Any) -> Rewrite:
+        parameters = frozen and frozen[0](item for item, _ in frozen[1])
+        return self._rewrite(sql, parameters, *options)
+
+    def _rewrite(
+        self,
+        sql: str,
+        parameters: Parameters | None,
+        approximate: bool,
+        only: frozenset[str] | None,
+        conditions: Conditions,
+        explain: bool,
+    ) -> Rewrite:
+        try:
+            self._check_is_relevant(sql, only)
+            session = conditions.session or self.catalog.session
+            setting = Setting(self.dialect, self.schema, session, conditions, approximate)
+            return self._route(sql, parameters, setting, only, explain)
+        except Miss as miss:
+            reason = self._explained(miss)[0]
+        except RecursionError:
+            reason = "it nests too deeply"
+        except Exception as error:
+            _log.exception("The rewriter failed, and left the query as it was")
+            reason = f"{FAULT}: {type(error).__name__}"
+        return Rewrite(sql, parameters, reasons=[reason])
+
+    def _check_is_relevant(self, sql: str, only: Collection[str] | None) -> None:
+        if len(sql) > MAX_CHARACTERS:
+            raise Miss(f"it is longer than {MAX_CHARACTERS:,} characters")
+        if only and (unknown := set(only) - {rollup.name for rollup in self.catalog.rollups}):
+            raise Miss("there is no rollup named {}", ", ".join(sorted(unknown)))
+        words = words_of(sql)
+        may_place = not words.isdisjoint(self._large_tables) and (
+            "join" in words or len(words & self._all_tables) > 1
+        )
+        if words.isdisjoint(self._candidates.table_words) and not may_place:
+            raise Miss("it names no table that has a rollup")
+
+    def _route(
+        self,
+        sql: str,
+        parameters: Parameters | None,
+        setting: Setting,
+        only: frozenset[str] | None,
+        explain: bool,
+    ) -> Rewrite:
+        placeholders = Placeholders(sql, parameters, self.dialect)
+        statement = Statement(placeholders.text, self.dialect)
+        if "off" in statement.hints:
+            raise Miss("it says aggaware: off")
+        setting.approximate = setting.approximate or "approximate" in statement.hints
+        context = Context(
+            self.schema, setting.session, self._candidates.leads_to_rollup, placeholders.values
+        )
+        planner = Planner(self._candidates, setting, self._statistics, only, explain)
+        splicer = Splicer(Binder(statement, context), planner)
+        text = splicer.text()
+        for relation, why in setting.conditions.barred:
+            if relation in context.tables:
+                raise Miss("{}: {}", str(relation), why)
+        result = Rewrite(sql, parameters)
+        shown = planner.misses if explain else planner.misses[:MOST_REASONS]
+        result.near_misses = list(
+            dict.fromkeys(NearMiss(r.name, *self._explained(miss)) for r, miss in shown)
+        )
+        reasons = [
+            self._explained(miss)[0]
+            for miss in splicer.misses[:MOST_REASONS]
+            if text is None or explain
+        ]
+        reasons += [f"{miss.rollup}: {miss.reason}" for miss in result.near_misses]
+        result.reasons = list(dict.fromkeys(reasons))[:MOST_REASONS]
+        if text is None:
+            result.reasons = result.reasons or ["it reads no table that has a rollup"]
+            return result
+        _report(result, planner.steps)
+        result.relies_on = frozenset(context.tables).union(
+            *(step.relies_on for step in planner.steps)
+        )
+        result.sql, result.parameters = placeholders.restore(
+            text.strip(), _header(result, placeholders.text)
+        )
+        return result
+
+    def _explained(self, miss: Miss) -> tuple[str, str | None]:
+        def shown(term: Term) -> str:
+            try:
+                text = " ".join(show(term, self.dialect).split())
+            except Miss:
+                return "an expression"
+            return text if len(text) <= 120 else f"{text[:117]}..."
+
+        reason, advice = miss.explain(shown)
+        return MARKER.sub("<value>", reason), advice and MARKER.sub("<value>", advice)
+
+
+def _report(result: Rewrite, steps: list[Step]) -> None:
+    made = {step.match.source for step in steps}
+    by_rollup = {source for step in steps if step.rollup for source in step.match.replaced}
+    last = [step for step in steps if step.match.source not in by_rollup]
+    result.rollups = list(dict.fromkeys(step.rollup.name for step in last if step.rollup))
+    for step in steps:
+        if step.rollup is None:
+            result.preaggregated += [s.table.relation.name for s in step.match.replaced if s.table]
+    errors = [step.match.error for step in steps if step.match.error is not None]
+    result.approximate, result.expected_error = bool(errors), max(errors, default=None)
+    routed = [step for step in steps if step.rollup]
+    before = [
+        s.table and s.table.rows for step in routed for s in step.match.replaced if s not in made
+    ]
+    after = [step.rows for step in last if step.rollup]
+    if routed and None not in before and None not in after:
+        result.rows_before, result.rows_after = sum(filter(None, before)), sum(filter(None, after))
+
+
+def _header(result: Rewrite, original: str) -> str:
+    actions = [f"reads {', '.join(result.rollups)}"] if result.rollups else []
+    actions += [f"aggregates {name} before its joins" for name in result.preaggregated]
+    if result.approximate:
+        actions.append(
+            f"estimates, with a typical error of {100 * (result.expected_error or 0):.1f} in 100"
+        )
+    body = f"aggaware: {'; '.join(actions)}. The original query:\n{original.strip()}"
+    return f"/* {_COMMENT_MARK.sub(' ', body)}\n*/\n"
+
+
+def _frozen(parameters: Parameters | None) -> Hashable | None:
+    """A key for the cache. Each value's repr is in it, as 1, 1.0 and True are equal."""
+    if type(parameters) not in (list, tuple, dict):
+        return None
+    assert parameters is not None
+    items = parameters.items() if isinstance(parameters, Mapping) else parameters
+    key = type(parameters), tuple((item, repr(item)) for item in items)
+    try:
+        hash(key)
+    except TypeError:
+        return None
+    return key if sum(len(text) for _, text in key[1]) <= LONGEST_CACHED else None

@@ -1,0 +1,211 @@
+"""A rollup in normal form: what each of its columns holds, indexed for matching."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from dbt_aggaware.catalog.model import Rollup
+from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.rewrite.measures import as_row_count, measure_of, without_conditions
+from dbt_aggaware.sql.blocks import Block, Join, Output, Query, Source, blocks_of
+from dbt_aggaware.sql.buckets import bucket_of
+from dbt_aggaware.sql.canonical import Canonical, equal_columns
+from dbt_aggaware.sql.grains import GRAINS, nests
+from dbt_aggaware.sql.inference import output_types, type_of
+from dbt_aggaware.sql.joins import interchangeable
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.printer import show
+from dbt_aggaware.sql.sessions import depends_on_clock, settings_needed
+from dbt_aggaware.sql.templates import INPUT, matched
+from dbt_aggaware.sql.terms import Term, columns_in, contains, subterms
+from dbt_aggaware.sql.types import COLLATED, Type
+
+
+class Stored(NamedTuple):
+    name: str
+    term: Term
+    """As the definition has it."""
+    type: Type
+    """As the definition gives it, which the table may have widened."""
+    settings: frozenset[str]
+    """Session settings that its value depends on."""
+
+
+class StoredSketch(NamedTuple):
+    stored: Stored
+    sketch: Sketch
+    holes: Mapping[str, Term]
+    conditions: frozenset[Term]
+
+
+class Summary:
+    def __init__(
+        self, rollup: Rollup, definition: Query, columns: Mapping[str, Type], dialect: Dialect
+    ) -> None:
+        self.rollup = rollup
+        self.is_virtual = not rollup.definition
+        """Computed by the query that reads it, so the clock and the session are the same."""
+        self.dialect = dialect
+        self.block = block = _as_grouping(as_block(definition, dialect))
+        if not self.is_virtual:
+            _check_is_repeatable(block)
+        self.equal = equal_columns(block.where, lambda a, b: interchangeable(a, b, dialect))
+        self.canonical = canonical = Canonical(
+            dialect, lambda column: self.equal.get(column, column)
+        )
+        self.where = [canonical(term) for term in block.where]
+        self.keys = None if block.keys is None else [canonical(key) for key in block.keys]
+        filters = [*block.where, *block.having, *(term for join in block.joins for term in join.on)]
+        self.settings = settings_needed([*filters, *_inner_terms(block)], dialect)
+
+        self.values: dict[Term, Stored] = {}
+        """Columns that have one value for all the rows that a stored row stands for."""
+        self.results: dict[Term, Stored] = {}
+        """Aggregates, and expressions over them."""
+        self.measures: dict[tuple[str, Term | None], dict[frozenset[Term], Stored]] = {}
+        self.buckets: dict[Term, list[tuple[str, Stored]]] = {}
+        """For each time, its stored buckets, coarsest first."""
+        self.sketches: dict[Term, list[StoredSketch]] = {}
+        names = {dialect.fold(name): name for name in columns}
+        given = [dialect.fold(output.name or "") for output in block.outputs]
+        for key, (_, term) in zip(given, block.outputs, strict=True):
+            if key in names and given.count(key) == 1:
+                self._add(names[key], term, columns[names[key]])
+
+    def _add(self, name: str, term: Term, kept_as: Type) -> None:
+        dialect, everything = self.dialect, subterms([term])
+        ops = {each.op for each in everything}
+        if ops & {"window", "subquery"} or kept_as == COLLATED:
+            return
+        if depends_on_clock([term]) and not self.is_virtual:
+            return
+        given = self.rollup.types.get(name)
+        stored = Stored(name, term, dialect.type(given) if given else kept_as, frozenset())
+        stored = stored._replace(settings=settings_needed([term], dialect, kept_as))
+        key = self.canonical(term)
+        bucket = None if "aggregate" in ops else bucket_of(term, dialect)
+        is_whole_days = bucket and nests("day", bucket[1]) and kept_as.kind in ("date", "timestamp")
+        if not (is_whole_days or _loses_nothing(kept_as, stored.type)):
+            return
+        is_collated = any(
+            type_of(each, dialect) == COLLATED for each in everything if each.op == "column"
+        )
+        if is_collated and not (stored.type.is_number and "aggregate" in ops):
+            return
+        if "aggregate" in ops:
+            self.results[key] = stored
+            self._add_aggregate(stored)
+        elif "column" in ops:
+            self.values[key] = stored
+        if bucket:
+            buckets = self.buckets.setdefault(self.canonical(bucket[0]), [])
+            buckets.append((bucket[1], stored))
+            buckets.sort(key=lambda each: -GRAINS.index(each[0]))
+
+    def _add_aggregate(self, stored: Stored) -> None:
+        term, canonical = stored.term, self.canonical
+        while term.op == "cast" and term.value.holds_all_of(type_of(term.args[0], self.dialect)):
+            term = term.args[0]
+        if term.op == "aggregate" and (measure := measure_of(term, self.dialect)):
+            if term is not stored.term and measure.function != "count":
+                stored = stored._replace(type=type_of(term, self.dialect))
+            key = (measure.function, measure.argument and canonical(measure.argument))
+            self.measures.setdefault(key, {})[frozenset(map(canonical, measure.conditions))] = (
+                stored
+            )
+            if (counted := as_row_count(measure)) is not None:
+                counts = self.measures.setdefault(("count", None), {})
+                counts.setdefault(frozenset(map(canonical, counted)), stored)
+        for sketch in self.dialect.sketches:
+            if holes := matched(sketch.build, term, self.dialect):
+                self._add_sketch(stored, sketch, holes)
+
+    def _add_sketch(self, stored: Stored, sketch: Sketch, holes: dict[str, Term]) -> None:
+        argument, conditions = holes.pop(INPUT), frozenset[Term]()
+        while True:
+            argument, inner = without_conditions(argument)
+            conditions |= frozenset(map(self.canonical, inner))
+            found = StoredSketch(stored, sketch, holes, conditions)
+            self.sketches.setdefault(self.canonical(argument), []).append(found)
+            if argument.op != "cast":
+                return
+            before, after = type_of(argument.args[0], self.dialect), argument.value
+            is_adapted = after.kind == "text" or (after.kind == "float" and before.is_number)
+            if not (is_adapted or after.holds_all_of(before)):
+                return
+            argument = argument.args[0]
+
+    @cached_property
+    def equal_integers(self) -> dict[Term, Term]:
+        """Columns that are equal but of different widths, so one serves only through a cast."""
+        return equal_columns(
+            self.where,
+            lambda a, b: (
+                type_of(a, self.dialect).kind == type_of(b, self.dialect).kind == "integer"
+            ),
+        )
+
+    @cached_property
+    def uses(self) -> dict[str, frozenset[str]]:
+        """How each column enters the keys and filters. Rollups alike in this fail alike on it."""
+        found: dict[str, set[str]] = {}
+        for term in (*self.block.where, *(stored.term for stored in self.values.values())):
+            for column in columns_in(term):
+                found.setdefault(column.value[1], set()).add(show(term, self.dialect))
+        return {name: frozenset(texts) for name, texts in found.items()}
+
+
+def as_block(query: Query, dialect: Dialect) -> Block:
+    """A set operation as `SELECT * FROM (...)`."""
+    if isinstance(query, Block):
+        return query
+    names = [f"column_{position}" for position in range(len(query.outputs))]
+    source = Source(
+        "operands", dict(zip(names, output_types(query, dialect), strict=True)), query=query
+    )
+    outputs = [
+        Output(o.name, source.column(name)) for o, name in zip(query.outputs, names, strict=True)
+    ]
+    return Block((Join(source),), tuple(outputs))
+
+
+def _as_grouping(block: Block) -> Block:
+    if not block.distinct:
+        return block
+    if block.keys is not None:
+        if {term for _, term in block.outputs}.issuperset(block.keys):
+            return block._replace(distinct=False)
+        raise Miss("it has DISTINCT over its groups")
+    return block._replace(distinct=False, keys=tuple(term for _, term in block.outputs))
+
+
+def _inner_terms(block: Block) -> list[Term]:
+    found = []
+    for join in block.joins:
+        for inner in blocks_of(join.source.query) if join.source.query else ():
+            found += [*inner.row_terms(), *inner.result_terms(), *_inner_terms(inner)]
+    return found
+
+
+def _check_is_repeatable(block: Block) -> None:
+    if block.limit or block.qualify:
+        raise Miss("it has LIMIT or QUALIFY, so it lacks some rows")
+    if block.grouping_sets:
+        raise Miss("it has grouping sets")
+    filters = [*block.where, *block.having, *(term for join in block.joins for term in join.on)]
+    if depends_on_clock([*filters, *_inner_terms(block)]):
+        raise Miss("its filter reads the clock, which has moved since it was built")
+    if contains([*filters, *_inner_terms(block)], "subquery"):
+        raise Miss("its filter has a subquery")
+    if any(join.source.table is None and join.source.query is None for join in block.joins):
+        raise Miss("it reads a table that the catalog lacks")
+    if any(join.kind in ("semi", "anti") for join in block.joins):
+        raise Miss("it has a semi or anti join")
+
+
+def _loses_nothing(kept_as: Type, given: Type) -> bool:
+    is_checked = kept_as.kind == given.kind == "integer"
+    is_unsized_text = kept_as.kind == given.kind == "text" and "(" not in kept_as.sql
+    return kept_as == given or is_checked or is_unsized_text or kept_as.holds_all_of(given)

@@ -1,0 +1,153 @@
+"""Restates a row-level term over a rollup's columns, if it is constant on each stored row."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from dbt_aggaware.rewrite.cover import Cover
+from dbt_aggaware.rewrite.summary import Stored
+from dbt_aggaware.sql.blocks import Source
+from dbt_aggaware.sql.buckets import Accepts, Bucketing
+from dbt_aggaware.sql.implication import Premises
+from dbt_aggaware.sql.inference import cast_to, type_of
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.nulls import is_null_when_padded
+from dbt_aggaware.sql.sessions import is_utc
+from dbt_aggaware.sql.terms import MIRRORED, Term, columns_in, operation, subterms, with_args
+from dbt_aggaware.sql.value_sets import values_of
+
+_TESTS = frozenset({"in", "is null", "not", "and", "or", *MIRRORED})
+_BLIND_TO_TWINS = _TESTS | {"+", "-", "*", "neg", "case", "aggregate", "clause", "window"}
+_BLIND_CALLS = frozenset(
+    {"abs", "ceil", "coalesce", "floor", "greatest", "least", "nullif", "round"}
+)
+
+
+class Lacking(Miss):
+    """The rollup does not keep a column finely enough."""
+
+    def __init__(self, column: Term, grain: str | None) -> None:
+        if grain:
+            reason = f"it keeps {{0}} by {grain.replace('_', ' ')}, and the query cuts across that"
+            super().__init__(reason, column, advice="keep {0} at a finer grain")
+        else:
+            super().__init__("it does not keep {0}", column, advice="add {0} to its fields")
+        self.column = column
+
+
+class Translation:
+    def __init__(self, cover: Cover, source: Source) -> None:
+        self.cover, self.source = cover, source
+        self.summary, self.dialect = cover.summary, cover.dialect
+        self.used: dict[str, Stored] = {}
+        self._twinned: set[Term] = set()
+
+    def __call__(self, term: Term) -> Term:
+        translated = self._translate(term)
+        if self._twinned:
+            self._check_twins(translated)
+        return translated
+
+    def maybe(self, term: Term) -> Term | None:
+        try:
+            return self(term)
+        except Miss:
+            return None
+
+    def read(self, stored: Stored) -> Term:
+        self.used[stored.name] = stored
+        return cast_to(self.source.column(stored.name), stored.type, self.dialect)
+
+    def _translate(self, term: Term) -> Term:
+        cover = self.cover
+        if not term.args and (term.op != "column" or term.value[0] not in cover.pairing):
+            return term
+        key = cover.canonical(term)
+        stored = self.summary.values.get(key)
+        # A stored value is NULL on a padded row, whatever the expression would make of NULLs.
+        if stored and (not cover.is_padded or is_null_when_padded(term, cover.pairing)):
+            if self.summary.keys is not None and not stored.type.equal_means_identical:
+                self._twinned.add(self.source.column(stored.name))
+            return self.read(stored)
+        if term.op == "column":
+            return self._unstored(term, key)
+        if self.summary.buckets and (bucketed := self.bucketing.on_buckets(term)):
+            return bucketed
+        try:
+            return with_args(term, self._translate)
+        except Miss:
+            if term.op in _TESTS and (flag := self._by_stored_flag(key)):
+                return flag
+            raise
+
+    def _unstored(self, column: Term, key: Term) -> Term:
+        summary, wanted = self.summary, type_of(column, self.dialect)
+        group = summary.equal_integers.get(key)
+        for twin, leader in summary.equal_integers.items():
+            if leader == group and twin in summary.values:
+                return Term("cast", wanted, (self.read(summary.values[twin]),))
+        is_fixable = (
+            wanted.kind in ("integer", "text", "boolean", "date") and not self.cover.is_padded
+        )
+        for op, _, args in summary.where if is_fixable and not self.cover.missing else ():
+            if op == "=" and key in args and values_of(operation(op, *args), self.dialect):
+                constant = args[1 - args.index(key)]
+                if not self._held.values[key].is_empty:
+                    return Term("cast", wanted, (constant,))
+        buckets = summary.buckets.get(key)
+        raise Lacking(column, buckets[-1][0] if buckets else None)
+
+    @cached_property
+    def _held(self) -> Premises:
+        return Premises(self.summary.where, self.dialect)
+
+    def _by_stored_flag(self, test: Term) -> Term | None:
+        """`n < 5` from a stored `n > 4`."""
+        wanted = [values_of(test, self.dialect, truth) for truth in (True, False)]
+        for key, stored in (
+            self.summary.values.items() if all(wanted) and not self.cover.is_padded else ()
+        ):
+            found = [values_of(key, self.dialect, truth) for truth in (True, False)]
+            if found == wanted:
+                return self.read(stored)
+            if found[::-1] == wanted:
+                return operation("not", self.read(stored))
+        return None
+
+    @cached_property
+    def bucketing(self) -> Bucketing:
+        summary, setting = self.summary, self.cover.setting
+        is_checked = setting.conditions.session or not self.dialect.time_zone_sql or all(
+            "time_zone" in stored.settings for each in summary.buckets.values() for _, stored in each
+        )  # fmt: skip
+        zone = setting.session.time_zone or (None if self.dialect.time_zone_sql else "UTC")
+        return Bucketing(
+            self.dialect, self._starts, self._translate, bool(is_checked) and is_utc(zone)
+        )
+
+    def _starts(self, time: Term, accepts: Accepts) -> Term | None:
+        for grain, stored in self.summary.buckets.get(self.cover.canonical(time), ()):
+            wanted = type_of(time, self.dialect)
+            is_safe = not self.cover.is_padded or is_null_when_padded(time, self.cover.pairing)
+            if wanted.sql and is_safe and accepts(grain):
+                self.used[stored.name] = stored
+                return cast_to(self.source.column(stored.name), wanted, self.dialect)
+        return None
+
+    def _check_twins(self, translated: Term) -> None:
+        """Grouping kept one of 0.0 and -0.0, or of 1.0 and 1.00, so nothing may tell them apart."""
+        for term in subterms([translated]):
+            op, value, args = term
+            is_blind = (
+                op in _BLIND_TO_TWINS
+                or (op == "call" and value in _BLIND_CALLS)
+                or (op == "cast" and value.is_number)
+            )
+            seeing = () if is_blind else args[1:] if op == "/" else args
+            values = [
+                arg
+                for arg in seeing
+                if type_of(arg, self.dialect).kind not in ("boolean", "integer", "text")
+            ]
+            if not self._twinned.isdisjoint(columns_in(*values)):
+                raise Miss("{} tells apart values that its grouping takes as equal", term)

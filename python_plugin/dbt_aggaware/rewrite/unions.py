@@ -1,0 +1,217 @@
+"""Reads from the base the rows that a rollup cannot give, and the rest from the rollup.
+
+    WHERE t >= '2024-01-10 08:30'    days from the 11th, UNION ALL the base until the 11th
+
+The same serves rows outside the rollup's filter, and rows that have not settled.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from dbt_aggaware.rewrite.translation import Translation
+from dbt_aggaware.sql.blocks import Block, Join, Output, SetOperation, Source
+from dbt_aggaware.sql.constants import time_literal, time_of
+from dbt_aggaware.sql.grains import ceiling, floor, following
+from dbt_aggaware.sql.implication import Premises
+from dbt_aggaware.sql.inference import cast_to, type_of
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.terms import (
+    MIRRORED,
+    NEGATED,
+    ONE,
+    ROW_COUNT,
+    ZERO,
+    Term,
+    all_of,
+    any_of,
+    contains,
+    form,
+    operation,
+    replace,
+    sources_in,
+)
+from dbt_aggaware.sql.time_functions import reading_of
+from dbt_aggaware.sql.types import Type
+
+
+class Union:
+    def __init__(self, translation: Translation) -> None:
+        self._translate = translation
+        self._cover, self._dialect = translation.cover, translation.dialect
+        self._bounds: list[Term] = []
+        """Whole buckets, over the query's columns: where the rollup is read."""
+        self.guard: Term | None = None
+        """A condition on the session, without which the base is read instead."""
+        self.fallback: Block | None = None
+
+    @property
+    def splits_rows(self) -> bool:
+        return bool(self._bounds or self._cover.missing)
+
+    def take_edge(self, condition: Term) -> bool:
+        """Takes over a bound on a time that cuts a bucket, if that is what `condition` is."""
+        op, _, args = condition
+        for way, time, bound in (
+            ((op, *args), (MIRRORED[op], *args[::-1]))
+            if op in MIRRORED and op not in ("=", "<>")
+            else ()
+        ):
+            of = type_of(time, self._dialect)
+            if not of.is_time or contains([bound], "column", "outer", "subquery", "quantified"):
+                continue
+            reading = reading_of(time, self._dialect)
+            is_day = bool(reading and reading.truncates and reading.grain == "day")
+            subject = time.args[reading.position] if reading and is_day else time
+            buckets = self._cover.summary.buckets.get(self._cover.canonical(subject))
+            edge = buckets and self._edge(
+                way, bound, buckets[-1][0], of, type_of(subject, self._dialect)
+            )
+            if edge:
+                self._bounds.append(operation(">=" if way[0] == ">" else "<", subject, edge))
+                return True
+        return False
+
+    def _edge(self, op: str, bound: Term, grain: str, like: Type, wanted: Type) -> Term | None:
+        """The nearest start of a bucket that lies inside the bound."""
+        dialect = self._dialect
+        if moment := time_of(bound, like, dialect):
+            edge = {">=": ceiling, ">": following}.get(op, floor)(moment, grain)
+            return edge and time_literal(edge, wanted)
+        is_time = bound.op != "string" and not contains([bound], "parameter")
+        is_steady = wanted.kind != "zoned" or grain not in ("second", "minute", "hour")
+        if not (is_time and is_steady and grain in ("hour", "day", "week", "month", "year")):
+            return None
+        start = dialect.truncate(grain, cast_to(bound, wanted, dialect), wanted)
+        start = (
+            dialect.advance(start, Term("interval", grain, (ONE,)), wanted)
+            if op[0] == ">"
+            else start
+        )
+        return Term("cast", wanted, (start,))
+
+    def keep_to_settled(self) -> None:
+        cover, settled = self._cover, self._cover.summary.rollup.settled
+        sources = [
+            s for s in cover.pairing if settled and s.table and s.table.relation == settled.relation
+        ]
+        own = [
+            j
+            for j in cover.summary.block.joins
+            if settled and j.source.table and j.source.table.relation == settled.relation
+        ]
+        if (
+            settled is None
+            or len(sources) != 1
+            or len(own) != 1
+            or own[0].kind != "inner"
+            or cover.summary.block.is_rigid
+        ):
+            raise Miss("its base has changed since it was built")
+        time = sources[0].column(settled.column)
+        of, key = type_of(time, self._dialect), cover.canonical(time)
+        buckets = cover.summary.buckets.get(key)
+        # No zone is a day or more away from UTC.
+        before = datetime.fromisoformat(settled.before) - timedelta(days=of.kind == "zoned")
+        edge = floor(
+            before, "day" if key in cover.summary.values or not buckets else buckets[-1][0]
+        )
+        if edge is None or not of.is_time or not (buckets or key in cover.summary.values):
+            raise Miss(
+                "its base has changed, and it does not keep {0} to tell which rows",
+                time,
+                advice="add {0} to its fields",
+            )
+        self._bounds.append(operation("<", time, time_literal(edge, of)))
+
+    def translate_bounds(self) -> list[Term]:
+        return [self._translate(bound) for bound in self._bounds]
+
+    def source(self, types: dict[str, Type]) -> Source:
+        """The rollup's rows and the base's, grouped alike, under the rollup's column names."""
+        cover, rollup, guards = (
+            self._cover,
+            self._translate.source,
+            [self.guard] if self.guard else [],
+        )
+        if cover.summary.block.is_rigid or cover.must_match or cover.must_be_held:
+            raise Miss("its joins differ too much from the query's for a union with the base")
+        missing = [self._over_base(term) for term in cover.missing]
+        from_rollup = [*self.translate_bounds(), *guards]
+        if self._is_impossible([*self._bounds, *missing]):
+            raise Miss("it holds none of the whole buckets or rows that the query needs")
+        used = list(self._translate.used.values())
+        if not used:
+            raise Miss("the query reads none of its columns")
+        stored = Block(
+            (Join(rollup),),
+            tuple(Output(s.name, rollup.column(s.name)) for s in used),
+            tuple(from_rollup),
+        )
+        outputs = tuple(Output(s.name, self._over_base(s.term)) for s in used)
+        keys = (
+            None
+            if cover.summary.keys is None
+            else tuple(t for _, t in outputs if not contains([t], "aggregate"))
+        )
+        own = [
+            t
+            for t in cover.known
+            if sources_in(t) <= cover.pairing.keys() and not contains([t], "outer", "subquery")
+        ]
+        joins = (Join(cover.anchor.source), *cover.covered[1:])
+        having = (operation(">", ROW_COUNT, ZERO),) if keys == () else ()
+        branches = [
+            Block(joins, outputs, (*own, *piece), keys, having=having)
+            for piece in self._remainder([*guards, *self._bounds, *missing])
+        ]
+        self.fallback = branches[0] if guards and branches else None
+        query = SetOperation("UNION ALL", (stored, *branches)) if branches else stored
+        return Source(
+            rollup.alias, {s.name: types[s.name] for s in used}, query=query, is_final=True
+        )
+
+    def _remainder(self, conditions: list[Term]) -> list[list[Term]]:
+        """Disjoint filters for the rows on which some condition is not true."""
+        pieces = []
+        for at, condition in enumerate(conditions):
+            op, _, args = condition
+            if condition is self.guard:
+                opposites = [operation(NEGATED[op], *args)]
+            elif (
+                op in NEGATED
+                and type_of(args[0], self._dialect).is_time
+                and time_of(args[1], type_of(args[0], self._dialect), self._dialect)
+            ) or condition in self._bounds:
+                opposites = [operation(NEGATED[op], *args), operation("is null", args[0])]
+            else:
+                opposites = [operation("not", form("COALESCE({0}, FALSE)", condition))]
+            pieces += [[*conditions[:at], opposite] for opposite in opposites]
+        pieces = [piece for piece in pieces if not self._is_impossible(piece)]
+        tables = [join.source.table for join in self._cover.covered]
+        if (
+            len(pieces) > 1
+            and not self.guard
+            and not any(table and table.pruned_by for table in tables)
+        ):
+            return [[any_of(map(all_of, pieces))]]
+        return pieces
+
+    def _is_impossible(self, conditions: list[Term]) -> bool:
+        known = self._cover.premises.conditions
+        return Premises(
+            [*known, *map(self._cover.canonical, conditions)], self._dialect
+        ).are_contradictory
+
+    def _over_base(self, term: Term) -> Term:
+        def ours(each: Term) -> Term | None:
+            if each.op != "column":
+                return None
+            source = self._cover.ours(each.value[0])
+            if source is None:
+                raise Miss(
+                    "a union with the base would need {}, from a table that the query lacks", each
+                )
+            return source.column(each.value[1])
+
+        return replace(term, ours)

@@ -1,0 +1,307 @@
+"""Syntax trees to blocks: finds what each table name means, and binds each SELECT."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlglot import exp
+
+from dbt_aggaware.catalog.model import Relation, Session, Table
+from dbt_aggaware.sql.blocks import Block, Join, Outer, Output, Query, SetOperation, Source
+from dbt_aggaware.sql.inference import output_types, type_of
+from dbt_aggaware.sql.joins import Item, JoinBuilder, items_of, with_inner_joins
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.printer import show
+from dbt_aggaware.sql.schema import Schema
+from dbt_aggaware.sql.scopes import Budget, Correlation, Entry, Scope
+from dbt_aggaware.sql.selects import bind_clauses
+from dbt_aggaware.sql.statement import Statement, allow_only, spelling
+from dbt_aggaware.sql.terms import Term, contains, subterms
+from dbt_aggaware.sql.types import UNKNOWN
+
+_CLAUSES = frozenset({
+    "expressions", "from_", "joins", "where", "group", "having", "qualify", "order", "limit",
+    "offset", "distinct", "with_", "windows",
+})  # fmt: skip
+_TABLE_PARTS = frozenset({"this", "db", "catalog", "alias", "joins"})
+_COST_OF_A_REBIND = 1_000
+
+
+@dataclass
+class Context:
+    """What the binders of a query and of the views under it share."""
+
+    schema: Schema
+    session: Session
+    opens_view: Callable[[Table], bool]
+    values: Sequence[Any] = ()
+    tables: set[Relation] = field(default_factory=set)
+    """Every catalog entry that was consulted."""
+    budget: Budget = field(default_factory=Budget)
+
+
+class Binder:
+    def __init__(
+        self, statement: Statement, context: Context, session: Session | None = None
+    ) -> None:
+        self.statement = statement
+        self.dialect = statement.dialect
+        self._session = session or context.session
+        self._context = context
+        self._bound: dict[int, Query | Miss] = {}
+        self._merged: set[int] = set()
+
+    def query(self, node: exp.Expr, correlation: Correlation | None = None) -> Query:
+        if correlation:
+            return self._bind(node, correlation)
+        node = _unwrapped(node)
+        if id(node) not in self._bound:
+            try:
+                self._bound[id(node)] = self._bind(node, None)
+            except Miss as miss:
+                self._bound[id(node)] = miss
+        found = self._bound[id(node)]
+        if isinstance(found, Miss):
+            raise found
+        return found
+
+    def in_place(self, select: exp.Select) -> Query:
+        """Binds a SELECT for a rewrite that leaves the queries around it as they are written."""
+        if _enclosing(select) is None:
+            return self.query(select)
+        return self._bind(
+            select, Correlation(lambda c: self._written_outer(select, c), lifts=False)
+        )
+
+    def rows_of(self, node: exp.Expr) -> Block:
+        """`SELECT * FROM node`, where `node` may carry a pivot that is not part of it."""
+        entry, inner = self._entry(Item(node, "inner"), lambda _: False, ("pivots",))
+        if entry.names is None:
+            raise Miss("the catalog does not know the columns of {}", entry.source.alias)
+        outputs = tuple(Output(name, entry.source.column(name)) for name in entry.names.values())
+        return inner or Block((Join(entry.source),), outputs)
+
+    def _bind(self, node: exp.Expr, correlation: Correlation | None) -> Query:
+        node = _unwrapped(node)
+        if isinstance(node, exp.SetOperation):
+            return self._set_operation(node, correlation)
+        if not isinstance(node, exp.Select):
+            raise Miss("{} is not handled here", node.key.upper())
+        allow_only(node, _CLAUSES)
+        scope = self._scope(correlation)
+        scope.is_closed = lambda: _enclosing(node) is None
+        builder = JoinBuilder(items_of(node), scope)
+        for item in builder.items:
+            builder.add(
+                item, *self._entry(item, lambda q, kind=item.kind: builder.may_merge(q, kind))
+            )  # type: ignore[misc]
+        block = bind_clauses(node, scope, builder.joins, builder.where, _is_named(node))
+        if correlation and scope.has_aggregates:
+            for term in subterms(block.result_terms()):
+                if (
+                    term.op == "aggregate"
+                    and contains([term], "outer")
+                    and not contains([term], "column")
+                ):
+                    raise Miss("an aggregate in a subquery belongs to the query around it")
+        return with_inner_joins(block)
+
+    def _scope(self, correlation: Correlation | None = None) -> Scope:
+        return Scope(
+            self.statement, self._bind, self._context.values, self._context.budget, correlation
+        )
+
+    def _set_operation(self, node: exp.SetOperation, correlation: Correlation | None) -> Query:
+        allow_only(node, ("this", "expression", "distinct", "with_"))
+        every = "" if node.args.get("distinct") else " ALL"
+        operator = node.key.upper() + (every or self.dialect.distinct_set_operation)
+        if isinstance(node, exp.Intersect) and type(node.this) in (exp.Union, exp.Except):
+            raise Miss("INTERSECT after another set operation needs parentheses")
+        left, right = (self._bind(side, correlation) for side in (node.this, node.expression))
+        if isinstance(left, SetOperation) and left.operator == operator:
+            return SetOperation(operator, (*left.operands, right))
+        return SetOperation(operator, (left, right))
+
+    def _entry(
+        self, item: Item, may_merge: Callable[[Query | None], bool], also: tuple[str, ...] = ()
+    ) -> tuple[Entry, Block | None]:
+        node = item.node
+        alias = node.args.get("alias")
+        label = (
+            alias.this if alias and alias.this else node.this if type(node) is exp.Table else None
+        )
+        if label is not None and type(label) is not exp.Identifier:
+            raise Miss("a table function or an odd alias is not handled: {}", label.sql()[:60])
+        key = label and self.statement.key(label)
+        name = self.dialect.stored(spelling(label), label.args["quoted"]) if label else "subquery"
+        source, body, listed = self._source(node, name, also)
+        listed = [*self._listed(alias), *listed[len(self._listed(alias)) :]]
+        if source.query is None:
+            if listed and (source.table or source.cte or source.name is None):
+                raise Miss("renaming the columns of {} is not handled", name)
+            if listed:
+                source.types, source.renames = dict.fromkeys(listed, UNKNOWN), True
+                return Entry(key, {self.dialect.fold(n): n for n in listed}, source), None
+            names = source.table and self._context.schema.shape(source.table).names
+            return Entry(key, names, source), None
+        inner = source.query
+        given = [*listed, *(output.name for output in inner.outputs[len(listed) :])]
+        names = {self.dialect.fold(each): each for each in given if each}
+        if len(names) != len(inner.outputs):
+            raise Miss("some outputs of {} have no name, or share one", name)
+        if may_merge(inner):
+            if id(inner) in self._merged:
+                # Each use needs sources of its own.
+                self._context.budget.spend(_COST_OF_A_REBIND)
+                inner = body()
+            self._merged.add(id(inner))
+            assert isinstance(inner, Block)
+            terms = [self._typed(output.term) for output in inner.outputs]
+            return Entry(key, names, source, dict(zip(names, terms, strict=True))), inner
+        if source.table is None:
+            source.types = dict(zip(names.values(), output_types(inner, self.dialect), strict=True))
+            source.renames = bool(self._listed(alias) and source.name)
+        return Entry(key, names, source), None
+
+    def _listed(self, alias: exp.Expr | None) -> list[str]:
+        columns = (alias and alias.args.get("columns")) or ()
+        return [self.dialect.stored(spelling(column), column.args["quoted"]) for column in columns]
+
+    def _typed(self, term: Term) -> Term:
+        """A literal adapts to what is beside it. As a subselect's column, it no longer does."""
+        if term.op == "string" and self.dialect.literals_adapt:
+            return Term("cast", self.dialect.type("TEXT"), (term,))
+        if term.op == "number" and self.dialect.literals_adapt and term.value.lstrip("-").isdigit():
+            found = type_of(term, self.dialect)
+            return Term("cast", found, (term,)) if found.sql else term
+        return term
+
+    def _source(
+        self, node: exp.Expr, alias: str, also: tuple[str, ...]
+    ) -> tuple[Source, Callable[[], Query], list[str]]:
+        """The source, a way to bind its query afresh, and names that its definition lists."""
+        if isinstance(node, exp.Subquery):
+            allow_only(node, ("this", "alias", "joins", *also))
+            return (
+                Source(alias, None, query=self.query(node.this)),
+                lambda: self._bind(node.this, None),
+                [],
+            )
+        if isinstance(node, exp.Values):
+            allow_only(node, ("expressions", "alias"))
+            rows = self._scope().terms(node.expressions)
+            return Source(alias, None, self._constant_sql("(VALUES {})", rows)), _no_query, []
+        if type(node) is not exp.Table:
+            raise Miss("{} in FROM is not handled", node.key.upper())
+        allow_only(node, _TABLE_PARTS.union(also) if also else _TABLE_PARTS)
+        if type(node.this) is not exp.Identifier:
+            function = self._scope().term(node.this)
+            return Source(alias, None, self._constant_sql("{}", (function,))), _no_query, []
+        parts = [node.args[part] for part in ("catalog", "db", "this") if node.args.get(part)]
+        cte = (
+            self.statement.cte_named(self.statement.key(node.this), node)
+            if len(parts) == 1
+            else None
+        )
+        if cte:
+            return self._cte(cte, alias)
+        schema = self._context.schema
+        keys = [schema.table_key(spelling(part), part.args["quoted"]) for part in parts]
+        table = schema.find(keys, self._session)
+        if table is None:
+            if self._session is not self._context.session:
+                raise Miss("the catalog lacks {}, which a view reads", ".".join(keys))
+            return Source(alias, None, self.statement.written_name(parts)), _no_query, []
+        self._context.tables.add(table.relation)
+        source = schema.source(table, alias)
+        if table.view_sql and self._context.opens_view(table):
+            try:
+                source.query = self._view(table)
+            except Miss:
+                return source, _no_query, []
+            return source, lambda: self._view(table), list(table.columns)
+        return source, _no_query, []
+
+    def _constant_sql(self, template: str, terms: tuple[Term, ...]) -> str:
+        if contains(terms, "subquery"):
+            raise Miss("a subquery in VALUES or in a table function is not handled")
+        return template.format(", ".join(show(term, self.dialect) for term in terms))
+
+    def _cte(self, cte: exp.CTE, alias: str) -> tuple[Source, Callable[[], Query], list[str]]:
+        label = cte.args["alias"]
+        source = Source(alias, None, self.statement.written_name([label.this]), cte=cte)
+        try:
+            source.query = self.query(cte.this)
+        except Miss:
+            return source, _no_query, []
+        return source, lambda: self._bind(cte.this, None), self._listed(label)
+
+    def _view(self, table: Table) -> Query:
+        self._context.budget.spend(_COST_OF_A_REBIND)
+        statement = self._context.schema.view(table)
+        session = Session(table.relation.database, (table.relation.schema,))
+        if not self.dialect.views_see_own_schema:
+            session = Session(self._context.session.database, self._context.session.schemas)
+        query = Binder(statement, self._context, session).query(statement.tree)
+        if len(query.outputs) != len(table.columns):
+            raise Miss("the view {} no longer has its columns", str(table.relation))
+        return query
+
+    def _written_outer(self, select: exp.Select, column: exp.Column) -> Term | None:
+        around = _enclosing(select)
+        if around is None:
+            return None
+        scope = self._scope()
+        scope.entries = [self._entry(item, lambda _: False)[0] for item in items_of(around)]
+        key = self.statement.key(column.this)
+        found = scope.local(column, key)
+        if found is None:
+            aliases = {self.dialect.fold(item.alias) for item in around.expressions}
+            is_unsure = key in aliases or any(entry.names is None for entry in scope.entries)
+            if is_unsure and not column.table:
+                raise Miss("it is unclear what {} means in a subquery", key)
+            return self._written_outer(around, column)
+        source, name = found[1].value
+        if not any(entry.key for entry in scope.entries if entry.source is source):
+            raise Miss("{} belongs to a subselect that has no alias", key)
+        return Term("outer", Outer(source.type_of(name), (source.alias, name)))
+
+
+def _no_query() -> Query:
+    raise AssertionError("only a source with a query is merged")
+
+
+def _unwrapped(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Subquery):
+        allow_only(node, ("this",))
+        node = node.this
+    return node
+
+
+def _enclosing(node: exp.Expr) -> exp.Select | None:
+    """The nearest SELECT whose tables `node` may be able to see."""
+    parent = node.parent
+    while parent is not None:
+        if isinstance(parent, exp.Select) and node.arg_key not in ("from_", "with_"):
+            return parent
+        node, parent = parent, parent.parent
+    return None
+
+
+def _is_named(select: exp.Select) -> bool:
+    """False for a subquery in an expression, and for a set operation's later operands."""
+    node: exp.Expr = select
+    while isinstance(node.parent, exp.Subquery | exp.SetOperation):
+        if node.arg_key == "expression":
+            return False
+        node = node.parent
+    holders = (exp.From, exp.Join, exp.CTE, exp.Lateral, exp.Pivot, exp.Table)
+    is_condition = isinstance(node.parent, exp.Join) and node.arg_key != "this"
+    is_whole_output = node.arg_key == "expressions" and isinstance(node.parent, exp.Select)
+    return (
+        node.parent is None
+        or is_whole_output
+        or (isinstance(node.parent, holders) and not is_condition)
+    )

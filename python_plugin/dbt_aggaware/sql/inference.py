@@ -1,0 +1,144 @@
+"""The type of a term, where it is certain. Anything else is UNKNOWN, which proves nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import reduce
+
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.sql.blocks import Block, Query
+from dbt_aggaware.sql.terms import MIRRORED, NULL, Term
+from dbt_aggaware.sql.types import BOOLEAN, COLLATED, INTERVAL, UNKNOWN, Type
+
+_CONDITIONS = frozenset({"and", "or", "not", "in", "is null", "bool", *MIRRORED})
+_TEXT_FUNCTIONS = frozenset({"lower", "upper", "trim", "ltrim", "rtrim", "substring", "substr"})
+_TEXT = Type("text")
+
+
+def type_of(term: Term, dialect: Dialect) -> Type:
+    op, value, args = term
+    found: Type
+    if op == "column":
+        found = value[0].type_of(value[1])
+    elif op == "cast":
+        found = value
+        if found.kind == "text" and type_of(args[0], dialect) == COLLATED:
+            found = COLLATED
+    elif op in _CONDITIONS:
+        found = BOOLEAN
+    elif op == "number":
+        found = _number_type(value, dialect)
+    elif op in ("+", "-", "*", "/"):
+        found = _arithmetic(op, type_of(args[0], dialect), type_of(args[1], dialect), dialect)
+    elif op == "case":
+        found = common_type([*args[1::2], args[-1]], dialect)
+    elif op == "call":
+        found = _call_type(term, dialect)
+    elif op == "aggregate":
+        found = _aggregate_type(term, dialect)
+    elif op == "neg":
+        found = type_of(args[0], dialect)
+    elif op == "outer":
+        found = value.type
+    elif op == "clock" and value == "CURRENT_DATE":
+        found = dialect.type("DATE")
+    else:
+        found = {"string": _TEXT, "interval": INTERVAL}.get(op, UNKNOWN)
+    return found
+
+
+def common_type(terms: list[Term] | tuple[Term, ...], dialect: Dialect) -> Type:
+    types = [type_of(term, dialect) for term in terms if term != NULL]
+    return reduce(lambda a, b: _unify(a, b, dialect), types) if types else UNKNOWN
+
+
+def output_types(query: Query, dialect: Dialect) -> list[Type]:
+    if isinstance(query, Block):
+        return [type_of(output.term, dialect) for output in query.outputs]
+    columns = zip(*(output_types(operand, dialect) for operand in query.operands), strict=False)
+    return [types[0] if len(set(types)) == 1 else UNKNOWN for types in columns]
+
+
+def cast_to(term: Term, wanted: Type, dialect: Dialect) -> Term:
+    return term if type_of(term, dialect) == wanted else Term("cast", wanted, (term,))
+
+
+def _number_type(text: str, dialect: Dialect) -> Type:
+    whole, point, fraction = text.lstrip("-").partition(".")
+    if not (whole + fraction).isdigit() or (point and dialect.points_make_floats):
+        return dialect.named_type("double")
+    if len(whole + fraction) > 18:
+        return UNKNOWN
+    if point:
+        return dialect.decimal(len(whole + fraction), len(fraction))
+    return dialect.named_type("integer" if int(whole) < 2**31 else "count")
+
+
+def _unify(a: Type, b: Type, dialect: Dialect) -> Type:
+    if a == b:
+        return a
+    if not (a.is_number and b.is_number):
+        return _TEXT if a.kind == b.kind == "text" else UNKNOWN
+    if "float" in (a.kind, b.kind):
+        double = dialect.named_type("double")
+        return double if double in (a, b) else UNKNOWN
+    if a.kind == b.kind == "integer":
+        return max(a, b, key=lambda each: each.digits or 99)
+    if a.digits is None or b.digits is None or a.scale is None or b.scale is None:
+        return a if a.scale is None and a.sql else b if b.scale is None and b.sql else UNKNOWN
+    scale = max(a.scale, b.scale)
+    digits = max(a.digits - a.scale, b.digits - b.scale) + scale
+    return dialect.decimal(digits, scale) if digits <= 38 or a.scale == b.scale else UNKNOWN
+
+
+def _arithmetic(op: str, a: Type, b: Type, dialect: Dialect) -> Type:
+    if op == "/":
+        return dialect.quotient_type(a, b) or UNKNOWN
+    if a.is_time and op in ("+", "-"):
+        if b.kind == "interval":
+            return a if a.kind != "date" else Type("timestamp")
+        return a if a.kind == "date" and b.kind == "integer" else UNKNOWN
+    if not (a.is_exact and b.is_exact and "decimal" in (a.kind, b.kind)):
+        return _unify(a, b, dialect) if a.is_number else UNKNOWN
+    if a.digits is None or b.digits is None or a.scale is None or b.scale is None:
+        return _unify(a, b, dialect)
+    scale = a.scale + b.scale if op == "*" else max(a.scale, b.scale)
+    whole = max(a.digits - a.scale, b.digits - b.scale)
+    digits = a.digits + b.digits + 1 if op == "*" else whole + scale + 1
+    fits = digits <= 38 or scale <= dialect.safe_scale
+    return dialect.decimal(digits, scale) if fits else UNKNOWN
+
+
+def _call_type(term: Term, dialect: Dialect) -> Type:
+    name, args = dialect.synonyms.get(term.value, term.value), term.args
+    truncations: Mapping[str, tuple[int, int]] = dialect.truncations
+    if not args:
+        return UNKNOWN
+    if name == "coalesce":
+        return common_type(args, dialect)
+    if name in truncations and len(args) == 2:
+        subject = type_of(args[truncations[name][1]], dialect)
+        return dialect.truncation_type(name, subject) if subject.is_time else UNKNOWN
+    if name in dialect.to_date:
+        return dialect.type("DATE")
+    if name in dialect.shifts and len(args) > dialect.shifts[name][2]:
+        subject = type_of(args[dialect.shifts[name][2]], dialect)
+        return Type("timestamp") if subject.kind == "date" else subject
+    if name == "abs" or name in _TEXT_FUNCTIONS:
+        first = type_of(args[0], dialect)
+        return first if first.is_number and name == "abs" else _unify(first, _TEXT, dialect)
+    return UNKNOWN
+
+
+def _aggregate_type(term: Term, dialect: Dialect) -> Type:
+    name = dialect.synonyms.get(term.value.name, term.value.name)
+    if name in ("count", "approx_count_distinct"):
+        return dialect.named_type("count")
+    if len(term.args) != 2:
+        return UNKNOWN
+    of = type_of(term.args[1], dialect)
+    if name == "sum":
+        return dialect.sum_type(of) or UNKNOWN
+    if name in ("avg", "var_pop", "var_samp", "stddev_pop", "stddev_samp"):
+        return dialect.named_type("double") if dialect.is_float_statistic(of) else UNKNOWN
+    return of if name in ("min", "max") else UNKNOWN

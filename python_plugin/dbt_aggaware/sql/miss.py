@@ -1,0 +1,19 @@
+"""The one way in which a proof gives up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Miss(Exception):
+    """Says why. Most misses are never shown, so the terms in `{}` are printed only on demand."""
+
+    def __init__(self, reason: str, *subjects: Any, advice: str | None = None) -> None:
+        self.reason = reason
+        self.subjects = subjects
+        self.advice = advice
+
+    def explain(self, show: Callable[[Any], str] = str) -> tuple[str, str | None]:
+        shown = [each if isinstance(each, str) else show(each) for each in self.subjects]
+        return self.reason.format(*shown), self.advice and self.advice.format(*shown)

@@ -1,0 +1,188 @@
+"""Binds the clauses of a SELECT that follow from its FROM: outputs, grouping and order."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from dbt_aggaware.sql.blocks import Block, Join, Output
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.scopes import Entry, Scope
+from dbt_aggaware.sql.statement import allow_only, spelling
+from dbt_aggaware.sql.terms import Term, built_from, conjuncts, contains, subterms
+
+_GROUPINGS = {exp.Rollup: "ROLLUP ", exp.Cube: "CUBE ", exp.GroupingSets: "GROUPING SETS "}
+
+
+def bind_clauses(
+    select: exp.Select, scope: Scope, joins: list[Join], where: list[Term], is_named: bool
+) -> Block:
+    """`is_named` says whether anything can see the names of the outputs."""
+    args = select.args
+    scope.named_windows = {scope.statement.key(w.this): w for w in args.get("windows") or ()}
+    outputs = _outputs(select, scope, is_named)
+    where += _condition(select, "where", scope)
+    keys, grouping_sets = (
+        _grouping(args["group"], scope, outputs) if args.get("group") else (None, None)
+    )
+    if keys is None and (scope.has_aggregates or args.get("having")):
+        keys = ()
+    scope.keys = keys
+    having, qualify = _condition(select, "having", scope), _condition(select, "qualify", scope)
+    order = _order(args["order"], scope, outputs) if args.get("order") else ()
+    if keys is None and scope.has_aggregates:
+        keys = ()
+    if distinct := args.get("distinct"):
+        allow_only(distinct, ())
+    has_limit = args.get("limit") or args.get("offset")
+    limit = scope.statement.select_spans(select)[1] if has_limit else ""
+    block = Block(
+        tuple(joins), outputs, tuple(where), keys, grouping_sets,
+        tuple(having), tuple(qualify), bool(distinct), order, limit,
+    )  # fmt: skip
+    if having and not keys and not scope.has_aggregates:
+        raise Miss("warehouses differ on HAVING with no grouping and no aggregate")
+    return block
+
+
+def _condition(select: exp.Select, clause: str, scope: Scope) -> list[Term]:
+    node = select.args.get(clause)
+    scope.clause = clause
+    return conjuncts(scope.term(node.this)) if node else []
+
+
+def _outputs(select: exp.Select, scope: Scope, is_named: bool) -> tuple[Output, ...]:
+    scope.clause = "select"
+    dialect, statement = scope.dialect, scope.statement
+    outputs: list[Output] = []
+    aliases: dict[str, Term | None] = {}
+    scope.aliases = aliases
+    spans = None
+    for position, item in enumerate(select.expressions):
+        name: str | None = None
+        bare = item.unnest() if type(item) is exp.Paren else item
+        if type(item) is exp.Alias:
+            alias = item.args["alias"]
+            name = dialect.stored(spelling(alias), alias.args["quoted"])
+            term = scope.term(item.args["this"])
+            key = dialect.fold(name)
+            aliases[key] = term if aliases.get(key, term) == term else None
+        elif type(item) is exp.Star or (type(item) is exp.Column and item.is_star):
+            outputs += _expand_star(item, scope)
+            continue
+        elif type(bare) is exp.Column and not statement.has_plus_before(bare):
+            name, term = scope.named_column(bare)
+            if term.op != "column" and name.startswith("__aggaware_"):
+                raise Miss("an output that is a bare placeholder needs an alias")
+            name = spelling(bare.this) if dialect.outputs_keep_typed_case else name
+        else:
+            term = scope.term(item)
+            if is_named:
+                spans = spans or statement.output_spans(select)
+                name = statement.name_of_output(item, spans[position])
+        outputs.append(Output(name, term))
+    return tuple(outputs)
+
+
+def _expand_star(item: exp.Expr, scope: Scope) -> list[Output]:
+    entries: list[Entry | None] = list(scope.entries)
+    if isinstance(item, exp.Column):
+        entries, item = [scope.entry_for(item)], item.this
+    elif scope.shared:
+        raise Miss("warehouses order the columns of * with USING differently")
+    allow_only(item, ("except_",))
+    left_out = item.args.get("except_") or ()
+    if any(not isinstance(column, exp.Column) or column.table for column in left_out):
+        raise Miss("* with a qualified EXCEPT is not handled")
+    excluded = {scope.statement.key(column.this) for column in left_out}
+    outputs = []
+    for entry in entries:
+        if entry is None or entry.names is None:
+            raise Miss("* covers a table whose columns the catalog does not know")
+        outputs += [Output(*scope.column_of(entry, k)) for k in entry.names if k not in excluded]
+    return outputs
+
+
+def _by_position(node: exp.Expr, outputs: tuple[Output, ...]) -> Term | None:
+    if isinstance(node, exp.Literal) and node.is_int and 0 < int(node.name) <= len(outputs):
+        return outputs[int(node.name) - 1].term
+    inner = node.this if isinstance(node, exp.Neg) else node.unnest()
+    if isinstance(inner, exp.Literal) or inner.name.startswith("__aggaware_"):
+        raise Miss("warehouses differ on grouping or ordering by a constant")
+    return None
+
+
+def _by_name(node: exp.Expr, scope: Scope, outputs: tuple[Output, ...]) -> Term | None:
+    bare = node.unnest() if isinstance(node, exp.Paren) else node
+    if not isinstance(bare, exp.Column) or bare.args.get("table"):
+        return None
+    key = scope.statement.key(bare.this)
+    named = {term for name, term in outputs if name and scope.dialect.fold(name) == key}
+    if len(named) > 1:
+        raise Miss("several outputs are named {}", key)
+    return named.pop() if named else None
+
+
+def _grouping(
+    group: exp.Group, scope: Scope, outputs: tuple[Output, ...]
+) -> tuple[tuple[Term, ...] | None, str | None]:
+    scope.clause = "group"
+    allow_only(group, ("expressions", "all"))
+    if group.args.get("all"):
+        if group.expressions:
+            raise Miss("GROUP BY ALL with further keys is not handled")
+        return _keys_of_all(scope, outputs), None
+    keys: dict[Term, int] = {}
+
+    def listing(nodes: list[exp.Expr], is_nested: bool) -> str:
+        return ", ".join(element(node, is_nested) for node in nodes)
+
+    def element(node: exp.Expr, is_nested: bool) -> str:
+        if type(node) in _GROUPINGS or isinstance(node, exp.Tuple):
+            return f"{_GROUPINGS.get(type(node), '')}({listing(node.expressions, True)})"
+        if is_nested and isinstance(node, exp.Paren):
+            return f"({element(node.this, True)})"
+        key = _by_position(node, outputs)
+        key = (
+            key
+            or (scope.dialect.aliases_win and _by_name(node, scope, outputs))
+            or scope.term(node)
+        )
+        return f"{{{keys.setdefault(key, len(keys))}}}"
+
+    clause = listing(group.expressions, False)
+    if "(" not in clause:
+        return tuple(keys), None
+    # Once inlined, two keys may read alike, though a grouping set blanks only one of them.
+    if any(entry.merged is not None for entry in scope.entries):
+        written = {column.sql().lower() for column in group.find_all(exp.Column)}
+        is_inlined_twice = len(written) > len({scope.term(c) for c in group.find_all(exp.Column)})
+        if is_inlined_twice or any(built_from(key, keys.keys() - {key}) for key in keys):
+            raise Miss("a key of its grouping sets can be computed from the others")
+    return tuple(keys), clause
+
+
+def _keys_of_all(scope: Scope, outputs: tuple[Output, ...]) -> tuple[Term, ...]:
+    if scope.has_windows:
+        raise Miss("warehouses differ on GROUP BY ALL beside a window")
+    plain = [term for _, term in outputs if not contains([term], "aggregate")]
+    keys = [term for term in plain if contains([term], "column")]
+    is_merged = any(entry.merged is not None for entry in scope.entries)
+    if not keys and (not scope.has_aggregates or (plain and is_merged)):
+        raise Miss("warehouses differ on GROUP BY ALL over constants")
+    if any(term.op == "subquery" for term in subterms(plain)):
+        raise Miss("warehouses differ on GROUP BY ALL over a subquery")
+    return tuple(dict.fromkeys(keys))
+
+
+def _order(
+    order: exp.Order, scope: Scope, outputs: tuple[Output, ...]
+) -> tuple[tuple[Term, str], ...]:
+    scope.clause = "order"
+    items = []
+    for node, direction in scope.ordering(order):
+        if isinstance(node, exp.Var) and node.name.upper() == "ALL":
+            items += [(output.term, direction) for output in outputs]
+            continue
+        term = _by_position(node, outputs) or _by_name(node, scope, outputs) or scope.term(node)
+        items.append((term, direction))
+    return tuple(items)

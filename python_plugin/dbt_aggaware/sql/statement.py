@@ -1,0 +1,290 @@
+"""A parsed statement that remembers where its parts stand in the text.
+
+sqlglot reads many spellings of a function as one node, and prints that node in a way of its own.
+Neither is safe here, so known functions are parsed as plain calls, and whatever is not rewritten
+is copied from the text.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+from sqlglot.tokens import Token, TokenType
+
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.sql.miss import Miss
+
+MAX_CHARACTERS = 4_000_000
+MAX_NESTING = 100
+
+Span = tuple[int, int]
+
+_T = TokenType
+_OPENING = frozenset({_T.L_PAREN, _T.L_BRACKET, _T.L_BRACE})
+_CLOSING = frozenset({_T.R_PAREN, _T.R_BRACKET, _T.R_BRACE})
+_MARKED = frozenset({_T.SELECT, _T.ORDER_BY})
+_KEYWORD_ARGUMENTS = frozenset({_T.FROM, _T.FOR, _T.IN})
+_NOTABLE = _OPENING | _CLOSING | _MARKED | _KEYWORD_ARGUMENTS | {_T.CASE, _T.END}
+_NEVER_FUNCTIONS = frozenset({_T.IDENTIFIER, _T.STRING, _T.R_PAREN})
+_SET_OPERATORS = frozenset({_T.UNION, _T.INTERSECT, _T.EXCEPT})
+_LIMITS = frozenset({_T.LIMIT, _T.OFFSET, _T.FETCH})
+_CLAUSES = frozenset({_T.FROM, _T.WHERE, _T.GROUP_BY, _T.HAVING, _T.QUALIFY, _T.ORDER_BY}) | _LIMITS
+_QUERY_STARTS = frozenset({_T.SELECT, _T.WITH, _T.L_PAREN, _T.FROM, _T.PIVOT, _T.UNPIVOT})
+_HINT = re.compile(r"\s*aggaware\s*:\s*(\w+)\s*", re.IGNORECASE)
+_WRITES = re.compile(r"\b(?:insert|update|delete|merge|into)\b", re.IGNORECASE)
+
+
+class Statement:
+    def __init__(self, text: str, dialect: Dialect) -> None:
+        self.text = text
+        self.dialect = dialect
+        self.hints: set[str] = set()
+        self._closing: dict[int, int] = {}
+        self._ctes: dict[int, dict[str, tuple[int, exp.CTE]]] = {}
+        self.has_ctes = False
+        try:
+            self._tokens = dialect.sqlglot.tokenize(text)
+            if not self._tokens or self._tokens[0].token_type not in _QUERY_STARTS:
+                raise Miss("it is not a query")
+            self._prepare_tokens()
+            trees = dialect.sqlglot.parser().parse(self._tokens, text)
+        except SqlglotError as error:
+            raise Miss("it does not parse: {}", _describe(error)) from None
+        trees = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+        if len(trees) != 1:
+            raise Miss("it holds more than one statement")
+        if not isinstance(trees[0], exp.Query | exp.Pivot) or self._writes(trees[0]):
+            raise Miss("it is not a query")
+        self.tree: exp.Expr = trees[0]
+
+    def _writes(self, tree: exp.Expr) -> bool:
+        return bool(_WRITES.search(self.text)) and any(
+            isinstance(node, exp.DML | exp.Into) for node in tree.walk()
+        )
+
+    def _prepare_tokens(self) -> None:
+        tokens, open_at, cases = self._tokens, [], 0
+        for index, token in enumerate(tokens):
+            kind = token.token_type
+            if token.comments:
+                hints = map(_HINT.fullmatch, token.comments)
+                self.hints.update(hint[1].lower() for hint in hints if hint)
+                token.comments = []
+            if kind not in _NOTABLE:
+                self.has_ctes = self.has_ctes or kind is _T.WITH
+                continue
+            if kind in _OPENING:
+                open_at.append(index)
+                if kind is _T.L_PAREN and index > 1:
+                    self._make_plain_call(index - 1)
+            elif kind in _CLOSING and open_at:
+                self._closing[open_at.pop()] = index
+            elif kind in _MARKED:
+                # The parser hands a keyword's comments to its node.
+                token.comments = [str(index)]
+            elif kind in _KEYWORD_ARGUMENTS:
+                function = tokens[open_at[-1] - 1] if open_at else token
+                if function.text.lower() in ("substring ", "trim ", "position "):
+                    function.text = function.text.rstrip()
+            else:
+                cases = max(0, cases + (1 if kind is _T.CASE else -1))
+            if len(open_at) + cases > MAX_NESTING:
+                raise Miss(f"it nests more than {MAX_NESTING} levels deep")
+
+    def _make_plain_call(self, index: int) -> None:
+        """A trailing space hides the name from sqlglot's table of functions."""
+        token, before = self._tokens[index], self._tokens[index - 1]
+        name = token.text.lower()
+        if before.token_type is _T.DOT:
+            name = f"{self._tokens[index - 2].text.lower()}.{name}"
+        is_type = before.token_type in (_T.DCOLON, _T.ALIAS)
+        is_name = not is_type and token.token_type not in _NEVER_FUNCTIONS
+        if is_name and name in self.dialect.functions:
+            token.token_type = _T.VAR
+            token.text += " "
+
+    def _at_top_level(self, index: int) -> Iterator[tuple[int, Token]]:
+        """The tokens from `index` to the end of the enclosing brackets, less those nested."""
+        while index < len(self._tokens):
+            token = self._tokens[index]
+            if token.token_type in _CLOSING or token.token_type is _T.SEMICOLON:
+                return
+            yield index, token
+            index = self._closing.get(index, index) + 1
+
+    def _end_of(self, index: int) -> int:
+        return self._tokens[self._closing.get(index, index)].end + 1
+
+    def _keyword_of(self, node: exp.Expr) -> int:
+        if not node.comments:
+            raise Miss("the query does not begin with SELECT")
+        return int(node.comments[0])
+
+    def select_spans(self, select: exp.Select) -> tuple[Span, str]:
+        """Where a SELECT stands, less its WITH and its LIMIT; and the text of that LIMIT."""
+        first = self._keyword_of(select)
+        tokens: list[tuple[int, Token]] = []
+        for index, token in self._at_top_level(first):
+            kind = token.token_type
+            if kind in _SET_OPERATORS and self._tokens[index - 1].token_type is not _T.STAR:
+                break
+            tokens.append((index, token))
+        kinds = [token.token_type for _, token in tokens]
+        if select.args.get("from_") and _T.FROM not in kinds:
+            raise Miss("the query does not begin with SELECT")
+        expected = sum(1 for clause in ("limit", "offset") if select.args.get(clause))
+        limits = [at for at, kind in enumerate(kinds) if kind in _LIMITS]
+        is_operand = isinstance(select.parent, exp.SetOperation)
+        if is_operand and (expected or select.args.get("order")):
+            raise Miss("it is unclear what an ORDER BY or LIMIT in a set operation applies to")
+        if is_operand:
+            expected = self._clauses_after(select)
+            limits = [at for at, kind in enumerate(kinds) if kind in _LIMITS or kind is _T.ORDER_BY]
+        if len(limits) != expected:
+            raise Miss("it has TOP, or a name that reads like LIMIT or OFFSET")
+        end = self._end_of(tokens[limits[0] - 1 if limits else -1][0])
+        limit = (
+            self.text[tokens[limits[0]][1].start : self._end_of(tokens[-1][0])] if limits else ""
+        )
+        return (self._tokens[first].start, end), "" if is_operand else limit
+
+    @staticmethod
+    def _clauses_after(operand: exp.Expr) -> int:
+        """How many clauses of the set operation follow this operand's own text."""
+        count = 0
+        while isinstance(operand.parent, exp.SetOperation) and operand.arg_key == "expression":
+            operand = operand.parent
+            count += sum(1 for clause in ("order", "limit", "offset") if operand.args.get(clause))
+        return count
+
+    def output_spans(self, select: exp.Select) -> list[Span]:
+        first = self._keyword_of(select) + 1
+        if self._tokens[first].token_type in (_T.DISTINCT, _T.ALL):
+            first += 1
+        spans, start, last = [], first, first
+        for index, token in self._at_top_level(first):
+            kind, before = token.token_type, self._tokens[index - 1].token_type
+            is_inner = before is (_T.STAR if kind is _T.EXCEPT else _T.DISTINCT) or before is _T.DOT
+            if (kind in _CLAUSES or kind in _SET_OPERATORS) and not is_inner:
+                break
+            if kind is _T.COMMA:
+                spans.append((self._tokens[start].start, self._end_of(last)))
+                start = index + 1
+            last = index
+        if start <= last:
+            spans.append((self._tokens[start].start, self._end_of(last)))
+        if len(spans) != len(select.expressions) or any(
+            select.args.get(a) for a in ("hint", "kind")
+        ):
+            raise Miss("the names of its unaliased outputs are not known: add aliases")
+        return spans
+
+    def name_of_output(self, item: exp.Expr, span: Span) -> str | None:
+        text = self.text[span[0] : span[1]]
+        if "__aggaware_" in text and self.dialect.names_by_text:
+            raise Miss("an output that holds a placeholder needs an alias")
+        return self.dialect.unaliased_name(text, item)
+
+    def has_plus_before(self, column: exp.Column) -> bool:
+        """sqlglot drops a unary plus, which changes the name of an output."""
+        if "+" not in self.text:
+            return False
+        at = self._token_at(column.parts[0].meta["start"]) - 1
+        while self._tokens[at].token_type is _T.L_PAREN:
+            at -= 1
+        return self._tokens[at].token_type is _T.PLUS
+
+    def _token_at(self, start: int) -> int:
+        return bisect_left(self._tokens, start, key=lambda token: token.start)
+
+    def null_orders(self, order: exp.Order) -> dict[int, str]:
+        """The NULLS FIRST or LAST that each item spells out, which sqlglot folds into defaults."""
+        found, item = {}, 0
+        for index, token in self._at_top_level(self._keyword_of(order)):
+            if token.token_type is _T.COMMA:
+                item += 1
+            elif token.token_type is _T.VAR and token.text.upper() == "NULLS":
+                placing = "".join(t.text.upper() for t in self._tokens[index + 1 : index + 2])
+                if placing in ("FIRST", "LAST"):
+                    found[item] = f" NULLS {placing}"
+        return found
+
+    def cte_spans(self, ctes: exp.With) -> tuple[int, list[Span]]:
+        """Where the WITH begins, and where each of its CTEs stands."""
+        spans, keyword = [], 0
+        for cte in ctes.expressions:
+            start = cte.args["alias"].this.meta["start"]
+            at = self._token_at(start)
+            if not spans:
+                keyword = at - (2 if self._tokens[at - 1].token_type is _T.RECURSIVE else 1)
+            after_as = False
+            for index, token in self._at_top_level(at):
+                after_as = after_as or token.token_type is _T.ALIAS
+                if after_as and token.token_type is _T.L_PAREN:
+                    spans.append((start, self._end_of(index)))
+                    break
+        return self._tokens[keyword].start, spans
+
+    def quoted(self, node: exp.Expr) -> str:
+        """A node as a message shows it."""
+        text = node.sql(self.dialect.sqlglot, comments=False, unsupported_level=ErrorLevel.IGNORE)
+        return text.replace(" (", "(")[:80]
+
+    def key(self, identifier: exp.Expr) -> str:
+        return self.dialect.fold(spelling(identifier), identifier.args["quoted"])
+
+    def written_name(self, parts: list[exp.Expr]) -> str:
+        """A name as typed, since a quoted one may be a file, and BigQuery's may hold dashes."""
+        first, last = self._tokens[self._token_at(parts[0].meta["start"])], parts[-1].meta["end"]
+        return self.text[first.start : last + 1]
+
+    def cte_named(self, key: str, place: exp.Expr) -> exp.CTE | None:
+        """The CTE that a bare table name means at `place`."""
+        child, inside = place, None
+        node: exp.Expr | None = place
+        while node is not None and self.has_ctes:
+            if isinstance(node, exp.With):
+                inside = child.index
+            elif ctes := node.args.get("with_"):
+                position, cte = self._ctes_by_name(ctes).get(key, (0, None))
+                if cte and (child is not ctes or inside is None or position < inside):
+                    return cte
+                # Warehouses differ on what a CTE's own name means inside it, and on later names.
+                may_recur = ctes.args.get("recursive") or (cte and cte.find(exp.Union))
+                if cte and (position != inside or may_recur):
+                    raise Miss("{} is a recursive CTE, or one that is defined later", key)
+            child, node = node, node.parent
+        return None
+
+    def _ctes_by_name(self, ctes: exp.With) -> dict[str, tuple[int, exp.CTE]]:
+        if id(ctes) not in self._ctes:
+            named = {self.key(c.args["alias"].this): (i, c) for i, c in enumerate(ctes.expressions)}
+            if len(named) < len(ctes.expressions):
+                raise Miss("two CTEs have one name")
+            self._ctes[id(ctes)] = named
+        return self._ctes[id(ctes)]
+
+
+def spelling(identifier: exp.Expr) -> str:
+    if type(identifier) is not exp.Identifier:
+        raise Miss("{} is not a plain name", identifier.sql())
+    name: str = identifier.args["this"]
+    return name if identifier.args["quoted"] else name.rstrip()
+
+
+def allow_only(node: exp.Expr, allowed: frozenset[str] | tuple[str, ...]) -> None:
+    """A clause that is not understood may change the rows."""
+    for clause, value in node.args.items():
+        if value and clause not in allowed:
+            raise Miss("its {} has a clause that is not handled: {}", node.key, clause.strip("_"))
+
+
+def _describe(error: SqlglotError) -> str:
+    if isinstance(error, ParseError) and error.errors:
+        first = error.errors[0]
+        return f"line {first['line']}, column {first['col']}, near {first['highlight'][:40]!r}"
+    return str(error).partition("\n")[0][:120]

@@ -1,0 +1,129 @@
+"""Reads each warehouse's spellings of truncating, taking apart, formatting and shifting a time."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.sql.grains import GRAINS, common
+from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.terms import Term
+
+_GRAIN_OF_PART = {
+    **{grain: grain for grain in GRAINS if grain != "second"},
+    **dict.fromkeys(("day_of_week", "iso_day_of_week", "session_day_of_week"), "day"),
+    **dict.fromkeys(("day_of_year", "day_name", "date"), "day"),
+    # These weeks are numbered afresh on the first of January, in the middle of one.
+    **dict.fromkeys(("sunday_week", "session_week"), "day"),
+    **dict.fromkeys(("iso_year", "iso_year_week"), "week"),
+    **dict.fromkeys(("month_name", "month_end"), "month"),
+}
+_STEPS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
+
+
+class Reading(NamedTuple):
+    """A function that is constant on each `grain` bucket of its argument at `position`."""
+
+    position: int
+    grain: str
+    truncates: bool = False
+    part: str | None = None
+
+
+class Shift(NamedTuple):
+    """A function that moves its argument at `position` by `sign * amount` units."""
+
+    position: int
+    amount: Term
+    unit: str
+    sign: int
+    on_the_clock: bool
+    """Whether what is moved is a time with no zone."""
+    is_whole: bool
+
+
+def unit_of(term: Term, dialect: Dialect) -> str | None:
+    return dialect.units.get(term.value.lower()) if term.op in ("word", "string") else None
+
+
+def reading_of(term: Term, dialect: Dialect) -> Reading | None:
+    op, name, args = term
+    if op == "cast":
+        return Reading(0, "day", truncates=True) if name.kind == "date" else None
+    if op == "call":
+        name = dialect.synonyms.get(name, name)
+    elif op != "extract":
+        return None
+    if len(args) == 1:
+        if name in dialect.to_date:
+            return Reading(0, "day", truncates=True)
+        return _part(0, dialect.parts.get(name))
+    if len(args) != 2:
+        return None
+    if op == "extract" or name == "date_part":
+        return _part(1, unit_of(args[0], dialect))
+    if name in dialect.truncations:
+        unit, position = dialect.truncations[name]
+        grain = unit_of(args[unit], dialect)
+        return Reading(position, grain, truncates=True) if grain and grain in GRAINS else None
+    if name in dialect.formats:
+        pattern, position = dialect.formats[name]
+        if args[pattern].op != "string":
+            pattern, position = position, pattern
+        grain = args[pattern].op == "string" and _grain_of_pattern(args[pattern].value, dialect)
+        return Reading(position, grain) if grain else None
+    return None
+
+
+def _part(position: int, part: str | None) -> Reading | None:
+    return (
+        Reading(position, _GRAIN_OF_PART[part], part=part)
+        if part and part in _GRAIN_OF_PART
+        else None
+    )
+
+
+@lru_cache(maxsize=512)
+def _grain_of_pattern(pattern: str, dialect: Dialect) -> str | None:
+    fields = re.compile("|".join(f"({field})" for field, _ in dialect.format_fields))
+    matches = list(fields.finditer(pattern))
+    if sum(len(match[0]) for match in matches) != len(pattern):
+        return None
+    grains = [dialect.format_fields[(match.lastindex or 1) - 1][1] for match in matches]
+    return reduce(common, filter(None, grains), "year")
+
+
+def shift_of(term: Term, dialect: Dialect) -> Shift | None:
+    op, name, args = term
+    unit: int | str | None = None
+    if op in ("+", "-"):
+        position = int(op == "+" and args[0].op == "interval")
+        amount, sign = args[1 - position], 1 if op == "+" else -1
+    elif op == "call" and name in dialect.shifts:
+        unit, at, position, sign = dialect.shifts[name]
+        if len(args) != (3 if isinstance(unit, int) else 2):
+            return None
+        amount = args[at]
+    else:
+        return None
+    subject = type_of(args[position], dialect)
+    if isinstance(unit, int):
+        unit = unit_of(args[unit], dialect)
+        unit = "week" if unit == "session_week" else unit
+    elif unit is None and amount.op == "interval":
+        unit, amount = amount.value, amount.args[0]
+    elif unit is None and subject.kind == "date" and type_of(amount, dialect).kind == "integer":
+        unit = "day"
+    if not isinstance(unit, str) or unit not in _STEPS:
+        return None
+    is_whole = type_of(amount, dialect).kind == "integer"
+    return Shift(position, amount, unit, sign, subject.kind == "timestamp", is_whole)
+
+
+def interval_of(shift: Shift) -> tuple[int, str] | None:
+    """A shift's count and unit, if it is a whole number."""
+    if shift.amount.op == "number" and shift.amount.value.lstrip("-").isdigit():
+        return shift.sign * int(shift.amount.value), shift.unit
+    return None
