@@ -11,23 +11,12 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from dbt_aggaware.catalog.manifest import Manifest
-from dbt_aggaware.catalog.storage import CATALOG_FILE, load_catalog, save_catalog
+from dbt_aggaware.catalog.storage import CATALOG_FILE, save_catalog
 from dbt_aggaware.errors import AggawareError
 from dbt_aggaware.warehouse.connection import Connection
 from dbt_aggaware.warehouse.profile import Project
 
 _SOURCE_FOLDERS = {"model-paths": "models", "seed-paths": "seeds", "snapshot-paths": "snapshots"}
-
-
-def current_catalog(project: Project, connection: Connection | None = None) -> Path:
-    """The project's catalog, made anew if it is missing, another target's, or behind an edit."""
-    path = project.target_path / CATALOG_FILE
-    try:
-        if load_catalog(path).target == project.target and not edited_since(project, path):
-            return path
-    except AggawareError:
-        pass
-    return make_catalog(project, connection)
 
 
 def make_catalog(project: Project, connection: Connection | None = None) -> Path:

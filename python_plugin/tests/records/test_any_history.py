@@ -111,11 +111,8 @@ class History:
         )
         self.sql(f"insert into main.raw_sales values {row}")
         if self.chance.random() < 0.5:
-            self.sql(
-                f"insert into main.sales select * from main.raw_sales where {UNSEEN}".format(
-                    "main.sales"
-                )
-            )
+            unseen = UNSEEN.format("main.sales")
+            self.sql(f"insert into main.sales select * from main.raw_sales where {unseen}")
 
     def change_rows(self):
         table = self.chance.choice(["sales", "raw_sales"])

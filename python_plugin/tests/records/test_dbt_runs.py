@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from dbt_aggaware.catalog.project import current_catalog, make_catalog
+from dbt_aggaware.catalog.project import make_catalog
 from dbt_aggaware.catalog.storage import load_catalog
 from dbt_aggaware.warehouse.freshness import Freshness
 from dbt_aggaware.warehouse.profile import Project
@@ -84,7 +84,7 @@ def test_an_edit_stops_routing_until_the_rollup_is_built_again(shop):
 
     view["measures"]["unused"] = {"aggregate_type": "max", "sql": "${amount}"}
     lay_out(shop, by_macro=declared, sales={"config": {"meta": {"view": view}}}).dbt("parse")
-    current_catalog(profile(shop))
+    make_catalog(profile(shop))
     assert snapshot(shop) == ALL_FRESH
 
     view["measures"]["total"]["aggregate_type"] = "min"
@@ -94,7 +94,7 @@ def test_an_edit_stops_routing_until_the_rollup_is_built_again(shop):
     )
     shop.write({"models/by_sql.sql": by_hand(SALES, "shop = 1")})
     shop.dbt("parse")
-    current_catalog(profile(shop))
+    make_catalog(profile(shop))
     assert set(snapshot(shop).values()) == {"it has been edited since it was built"}
 
 
@@ -132,7 +132,7 @@ def test_a_second_checkout_makes_the_catalog_over_a_read_only_connection(shop, t
     shutil.copy(shop.directory / "profiles.yml", second.directory)
     written = shop.database_file.stat().st_mtime_ns
 
-    catalog = load_catalog(current_catalog(profile(second)))
+    catalog = load_catalog(make_catalog(profile(second)))
     assert catalog.rollups == catalog_of(shop).rollups
     assert snapshot(second) == ALL_FRESH
     assert shop.database_file.stat().st_mtime_ns == written
