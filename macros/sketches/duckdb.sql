@@ -14,11 +14,9 @@
 {% endmacro %}
 
 
-{#-
-  The count, and `precision` evenly spaced quantiles that each stand for an equal share of it.
-  A smaller group keeps every value.
--#}
+{#- The count, then at most `precision` values, evenly spaced in rank. A small group keeps all. -#}
 {% macro duckdb__quantile_sketch(expression, precision, family) %}
   {%- set value = 'cast(' ~ expression ~ ' as double)' -%}
-  struct_pack(size := count({{ value }}), points := case when count({{ value }}) <= {{ precision }} then list_sort(list({{ value }}) filter (where {{ value }} is not null)) else quantile_disc({{ value }}, list_transform(range({{ precision }}), lambda nth: (nth + 0.5) / {{ precision }})) end)
+  {%- set gap = 'count(' ~ value ~ ') // ' ~ precision -%}
+  list_prepend(count({{ value }}), list_slice(list_sort(list({{ value }}) filter (where {{ value }} is not null)), {{ gap }} // 2 + 1, -1, {{ gap }} + 1))
 {% endmacro %}

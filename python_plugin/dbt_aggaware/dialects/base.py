@@ -5,39 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dbt_aggaware.dialects import vocabulary
+from dbt_aggaware.dialects.sketches import Sketch
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import ZERO, Term, aggregate, call, operation
 from dbt_aggaware.sql.types import Type, read_type
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-
-
-class Sketch(NamedTuple):
-    """A mergeable summary, as SQL in which `_x` is the input and `_s` the sketch.
-
-    Any other `_name` stands for a literal: in `build` it is learnt from the rollup's definition,
-    and in `answers` from the query.
-    """
-
-    build: str
-    merge: str
-    answers: Mapping[str, str]
-    """Each aggregate that it can stand in for, and how that is read off the merged `_s`."""
-    error: float
-    """Typical error: relative for counts, in rank for quantiles. 0 if it is exact."""
-    size: tuple[str, float, bool] | None = None
-    """The literal that sets its size, its value at `error`, and whether it is a power of two."""
-    error_falls_as: float = 0.5
-    """The power of the size by which the error falls."""
-    rows: int = 20
-    """How many plain rows cost as much to merge as one sketch."""
 
 
 class Dialect:
@@ -71,8 +51,8 @@ class Dialect:
     synonyms: Mapping[str, str] = vocabulary.SYNONYMS
     idempotent = vocabulary.words("min max bool_and bool_or bit_and bit_or")
     """Aggregates that merge by being applied again, and that duplicates do not change."""
-    promised_error: Mapping[str, float] = {}
-    """The approximate aggregates, with the error that each may have at its default accuracy."""
+    estimators: frozenset[str] = frozenset()
+    """The approximate aggregates."""
     sketches: tuple[Sketch, ...] = ()
     count_if: str | None = "count"
     """What COUNT_IF is: a `count` of true values, a `sum` of ones and zeros, or neither."""
@@ -133,12 +113,12 @@ class Dialect:
     @cached_property
     def functions(self) -> frozenset[str]:
         timely = (self.truncations, self.parts, self.formats, self.shifts, self.day_differences)
-        known = (self.aggregates, self.idempotent, self.promised_error, self.clocks, self.to_date)
+        known = (self.aggregates, self.idempotent, self.estimators, self.clocks, self.to_date)
         return self.scalars.union(vocabulary.WINDOW_FUNCTIONS, self.synonyms, *known, *timely)
 
     @cached_property
     def aggregate_names(self) -> frozenset[str]:
-        return self.aggregates.union(self.idempotent, self.promised_error)
+        return self.aggregates.union(self.idempotent, self.estimators)
 
     @cached_property
     def spelling_of_unit(self) -> dict[str, str]:

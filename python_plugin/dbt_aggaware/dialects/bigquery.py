@@ -5,18 +5,22 @@ from __future__ import annotations
 from sqlglot import exp
 
 from dbt_aggaware.dialects import vocabulary
-from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.dialects.duckdb import STRFTIME_FIELDS
+from dbt_aggaware.dialects.sketches.bigquery import SKETCHES
 from dbt_aggaware.dialects.vocabulary import meanings, words
 from dbt_aggaware.sql.terms import Term, call
 from dbt_aggaware.sql.types import Type
 
 _FAMILIES = {"date": "date", "timestamp": "datetime", "zoned": "timestamp"}
-_DISTINCT_COUNTS = ("approx_count_distinct(_x)", "count(distinct _x)")
 
 
 def _each(pattern: str) -> list[str]:
     return [pattern.format(family) for family in _FAMILIES.values()]
+
+
+def _kll(*verbs: str) -> list[str]:
+    return [f"kll_quantiles.{verb}_{of}" for verb in verbs for of in ("int64", "float64")]
 
 
 class BigQuery(Dialect):
@@ -28,29 +32,21 @@ class BigQuery(Dialect):
     placeholders = r"\?|%s|%\(\w+(?::\w+)?\)s|(?<![@\w])@\w+"
 
     scalars = vocabulary.SCALARS | words("""
-        datetime datetime_diff div ends_with farm_fingerprint format ieee_divide parse_date
-        regexp_contains safe_add safe_divide safe_multiply safe_subtract timestamp timestamp_diff
-        to_hex hll_count.extract
-    """)
-    aggregates = vocabulary.AGGREGATES | words(
-        "hll_count.init hll_count.merge hll_count.merge_partial"
-    )
+        date_diff datetime datetime_diff div ends_with farm_fingerprint format ieee_divide
+        parse_date regexp_contains safe_add safe_divide safe_multiply safe_subtract timestamp
+        timestamp_diff to_hex to_json_string unix_date hll_count.extract
+    """).union(_kll("extract", "extract_point"))
+    aggregates = vocabulary.AGGREGATES | words("""
+        approx_top_count hll_count.init hll_count.merge hll_count.merge_partial
+        kll_quantiles.merge_partial
+    """).union(_kll("init", "merge", "merge_point"))
     clocks = frozenset()
     synonyms = vocabulary.SYNONYMS | meanings(count_if="countif")
     idempotent = words("min max logical_and logical_or bit_and bit_or")
-    promised_error = {"approx_count_distinct": 0.0058}  # noqa: RUF012
+    estimators = words("approx_count_distinct approx_quantiles")
     distinct_set_operation = " DISTINCT"
     try_cast = "SAFE_CAST"
-    sketches = tuple(
-        Sketch(
-            build=build,
-            merge="hll_count.merge_partial(_s)",
-            answers=dict.fromkeys(_DISTINCT_COUNTS, "hll_count.extract(_s)"),
-            error=0.0058,
-            size=("_p", 15, True),
-        )
-        for build in ("hll_count.init(_x)", "hll_count.init(_x, _p)")
-    )
+    sketches = SKETCHES
 
     units = vocabulary.UNITS | meanings(
         sunday_week="week week(sunday)", week="isoweek week(monday)", iso_year="isoyear"

@@ -7,13 +7,16 @@ import re
 from sqlglot import exp
 
 from dbt_aggaware.dialects import vocabulary
-from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.dialects.sketches.databricks import KLL_TYPES, SKETCHES
 from dbt_aggaware.dialects.vocabulary import meanings, words
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import Term
 from dbt_aggaware.sql.types import Type
 
-_DISTINCT_COUNTS = ("approx_count_distinct(_x)", "count(distinct _x)")
+
+def _kll(*verbs: str) -> list[str]:
+    return [f"kll_{verb}_{of}" for verb in verbs for of in KLL_TYPES]
 
 
 class Databricks(Dialect):
@@ -21,23 +24,27 @@ class Databricks(Dialect):
     outputs_keep_typed_case = True
 
     scalars = vocabulary.SCALARS | words("""
-        contains endswith from_utc_timestamp hash hll_sketch_estimate make_date nvl2 startswith
-        to_timestamp to_utc_timestamp try_divide xxhash64 timestampdiff
-    """)
-    aggregates = vocabulary.AGGREGATES | words("hll_sketch_agg hll_union_agg percentile")
-    synonyms = vocabulary.SYNONYMS | meanings(coalesce="nvl", avg="mean")
-    promised_error = {"approx_count_distinct": 0.05}  # noqa: RUF012
-    array = "ARRAY({})"
-    sketches = tuple(
-        Sketch(
-            build=build,
-            merge="hll_union_agg(_s, true)",
-            answers=dict.fromkeys(_DISTINCT_COUNTS, "hll_sketch_estimate(_s)"),
-            error=0.0163,
-            size=("_p", 12, True),
-        )
-        for build in ("hll_sketch_agg(_x)", "hll_sketch_agg(_x, _p)")
+        approx_top_k_estimate bitmap_bit_position bitmap_bucket_number bitmap_count bround contains
+        endswith equal_null from_utc_timestamp hash hll_sketch_estimate isnan make_date
+        months_between nanvl nullifzero nvl2 pmod sha2 startswith theta_sketch_estimate
+        timestampdiff to_timestamp to_utc_timestamp try_divide xxhash64 zeroifnull
+    """).union(_kll("sketch_get_n", "sketch_get_quantile"))
+    aggregates = vocabulary.AGGREGATES | words("""
+        approx_top_k_accumulate approx_top_k_combine bitmap_construct_agg bitmap_or_agg
+        hll_sketch_agg hll_union_agg percentile theta_sketch_agg theta_union_agg
+    """).union(_kll("sketch_agg", "merge_agg"))
+    synonyms = vocabulary.SYNONYMS | meanings(
+        avg="mean",
+        bool_and="every",
+        coalesce="nvl",
+        percentile_approx="approx_percentile",
+        stddev_samp="std",
+        substring="substr",
+        **{"if": "iff"},
     )
+    estimators = words("approx_count_distinct approx_top_k percentile_approx")
+    array = "ARRAY({})"
+    sketches = SKETCHES
 
     units = vocabulary.UNITS | meanings(year="yyyy yy", month="mm mon", day="dd")
     unit_words = {"timestampadd": 0, "timestampdiff": 0}  # noqa: RUF012

@@ -7,7 +7,8 @@ from functools import lru_cache
 from sqlglot import exp
 
 from dbt_aggaware.dialects import vocabulary
-from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.dialects.sketches.duckdb import SKETCHES
 from dbt_aggaware.dialects.vocabulary import meanings, words
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import Term, aggregate
@@ -22,22 +23,6 @@ STRFTIME_FIELDS = (
     ("%-?M", "minute"),
     ("%-?S", "second"),
     ("%%|[^%]", ""),
-)
-
-# Flajolet and Martin's bitmaps, counted by how many bits are set in all. The second power
-# corrects for small counts; it is a fit, within 0.7% of the exact inverse.
-_BITS = "(bit_count(_s) / _m)"
-_ESTIMATE = f"0.79402 * _m * (pow(2, {_BITS}) - pow(2, -{_BITS} * (0.81 + 0.26 * {_BITS})))"
-_DISTINCT_COUNT = f"coalesce(cast({_ESTIMATE} as bigint), 0)"
-_DISTINCT = Sketch(
-    build="""bitstring_agg(cast(hash(_x) % _m * 24
-        + least(23, bit_count(xor(hash(_x) >> _p, (hash(_x) >> _p) + 1)) - 1) as integer), 0, _last)
-        filter (where _x is not null)""",
-    merge="bit_or(_s)",
-    answers=dict.fromkeys(("approx_count_distinct(_x)", "count(distinct _x)"), _DISTINCT_COUNT),
-    error=0.012,
-    size=("_m", 4096, False),
-    rows=30,
 )
 
 
@@ -56,7 +41,7 @@ class DuckDB(Dialect):
         list_value make_date make_time make_timestamp prefix printf range regexp_full_match
         regexp_matches str_split string_split strip_accents strlen strptime suffix time_bucket
         timezone to_days to_hours to_minutes to_months to_seconds to_timestamp to_weeks to_years
-        try_strptime unicode xor date_sub datesub
+        list_prepend list_slice try_strptime unicode xor date_sub datesub
     """)
     aggregates = vocabulary.AGGREGATES | words("""
         arg_max arg_min bitstring_agg entropy first group_concat histogram last list mad
@@ -72,8 +57,8 @@ class DuckDB(Dialect):
         length="len",
         substring="substr",
     )
-    promised_error = {"approx_count_distinct": 0.03, "approx_quantile": 0.01}  # noqa: RUF012
-    sketches = (_DISTINCT,)
+    estimators = words("approx_count_distinct approx_quantile")
+    sketches = SKETCHES
     count_if = "sum"
     integer_division = "{0} // {1}"
     semi_join = "{} JOIN"

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from dbt_aggaware.dialects import vocabulary
 from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.dialects.sketches.postgres import HASHES, SKETCHES
 from dbt_aggaware.dialects.vocabulary import meanings, words
 from dbt_aggaware.sql.terms import ZERO, Term, aggregate, call, form, operation
 from dbt_aggaware.sql.types import Type
@@ -45,8 +46,11 @@ class Postgres(Dialect):
 
     scalars = vocabulary.SCALARS | words("""
         btrim date_bin div generate_series make_date make_timestamp octet_length timezone to_date
-        to_number to_timestamp
-    """)
+        to_number to_timestamp trim_scale hll_cardinality hll_union
+    """).union(HASHES)
+    aggregates = vocabulary.AGGREGATES | words("hll_add_agg hll_union_agg tdigest")
+    estimators = words("tdigest_percentile")
+    sketches = SKETCHES
     clocks = words("now transaction_timestamp statement_timestamp")
     synonyms = meanings(stddev_samp="stddev", var_samp="variance", bool_and="every", ceil="ceiling")
     array = "ARRAY[{}]"

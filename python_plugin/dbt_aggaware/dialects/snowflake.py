@@ -7,12 +7,11 @@ import re
 from sqlglot import exp
 
 from dbt_aggaware.dialects import vocabulary
-from dbt_aggaware.dialects.base import Dialect, Sketch
+from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.dialects.postgres import TO_CHAR_FIELDS
+from dbt_aggaware.dialects.sketches.snowflake import SKETCHES
 from dbt_aggaware.dialects.vocabulary import meanings, words
 from dbt_aggaware.sql.types import Type
-
-_DISTINCT_COUNTS = ("approx_count_distinct(_x)", "count(distinct _x)")
 
 
 class Snowflake(Dialect):
@@ -20,26 +19,27 @@ class Snowflake(Dialect):
     case = "upper"
 
     scalars = vocabulary.SCALARS | words("""
-        contains date_from_parts decode div0 div0null endswith equal_null hash hll_estimate
-        hll_export hll_import nullifzero nvl2 startswith to_decimal to_double to_number
-        to_timestamp_ntz try_to_date try_to_number zeroifnull convert_timezone
+        add_months approx_percentile_estimate approx_top_k_estimate bitmap_bit_position
+        bitmap_bucket_number bitmap_count charindex contains convert_timezone
+        datasketches_hll_estimate date_from_parts decode div0 div0null endswith equal_null hash
+        hll_estimate hll_export hll_import nullifzero nvl2 sha2 square startswith to_boolean
+        to_decimal to_double to_number to_timestamp_ntz try_to_date try_to_decimal try_to_double
+        try_to_number zeroifnull
     """)
-    aggregates = vocabulary.AGGREGATES | words("hll_accumulate hll_combine")
+    aggregates = vocabulary.AGGREGATES | words("""
+        approx_percentile_accumulate approx_percentile_combine approx_top_k_accumulate
+        approx_top_k_combine approximate_jaccard_index approximate_similarity bitmap_construct_agg
+        bitmap_or_agg datasketches_hll_accumulate datasketches_hll_combine hll_accumulate
+        hll_combine minhash minhash_combine
+    """)
     clocks = words("getdate sysdate")
     synonyms = vocabulary.SYNONYMS | meanings(
         approx_count_distinct="hll", coalesce="nvl", var_pop="variance_pop", **{"if": "iff"}
     )
     idempotent = words("min max booland_agg boolor_agg bitand_agg bitor_agg")
-    promised_error = {"approx_count_distinct": 0.0163}  # noqa: RUF012
+    estimators = words("approx_count_distinct approx_percentile approx_top_k")
     count_if = None
-    sketches = (
-        Sketch(
-            build="hll_accumulate(_x)",
-            merge="hll_combine(_s)",
-            answers=dict.fromkeys(_DISTINCT_COUNTS, "coalesce(hll_estimate(_s), 0)"),
-            error=0.0163,
-        ),
-    )
+    sketches = SKETCHES
 
     units = vocabulary.UNITS | meanings(
         year="y yy yyyy yr",

@@ -104,7 +104,7 @@ class _Finder:
         plain, conditions = plain_input(term, dialect)
         name = dialect.synonyms.get(term.value.name, term.value.name)
         if (
-            (name in dialect.promised_error or self._approximate)
+            (name in dialect.estimators or self._approximate)
             and self._is_own(plain)
             and not self._is_constant(plain)
         ):

@@ -16,6 +16,7 @@ from dbt_aggaware.rewrite.translation import Lacking, Translation
 from dbt_aggaware.rewrite.unions import Union
 from dbt_aggaware.sql.blocks import Block, Join, Source
 from dbt_aggaware.sql.implication import Premises
+from dbt_aggaware.sql.joins import with_inner_joins
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_untrue_when, rejects_padding
 from dbt_aggaware.sql.sessions import is_utc
@@ -80,9 +81,9 @@ class Matcher:
             self._check_keys()
         if summary.block.having:
             self._check_having()
-        if summary.keys == ():
+        if summary.keys == []:
             where += self._has_rows()
-        result = result._replace(joins=joins, where=tuple(where))
+        result = with_inner_joins(result._replace(joins=joins, where=tuple(where)))
         source = self._with_base(translate.source)
         if source is not translate.source:
             result = result.with_source(translate.source, source)
@@ -185,7 +186,7 @@ class Matcher:
         try:
             result = with_args(term, self._of_groups)
         except Miss:
-            if finished := self._merge.finished(term):
+            if finished := self._merge.finished(term) or self._merge.sketches.estimate(term):
                 return finished
             raise
         if self._block.grouping_sets and result in self._keys.values():

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from dbt_aggaware.catalog.model import Relation, Rollup
+from dbt_aggaware.rewrite.bitmaps import BUCKET, by_bucket
 from dbt_aggaware.rewrite.candidates import Candidates, positions
 from dbt_aggaware.rewrite.cost import cost_of, least_cost, scan_cost, source_cost
 from dbt_aggaware.rewrite.cover import Cover
@@ -76,7 +77,7 @@ class Planner:
         return routed and self._route_nested(routed)
 
     def _route_own_level(self, block: Block, as_set: bool) -> Block | None:
-        if routed := self._route_tables(block, as_set):
+        if routed := self._route_tables(block, as_set) or self._route_by_bucket(block):
             return routed
         if not any(join.source.query for join in block.joins):
             return None
@@ -92,6 +93,16 @@ class Planner:
                 return reshaped
         del self.misses[misses:]
         return None
+
+    def _route_by_bucket(self, block: Block) -> Block | None:
+        reshaped = by_bucket(block, self._dialect) if self._candidates.mask(BUCKET) else None
+        if reshaped is None:
+            return None
+        misses, source = len(self.misses), reshaped.joins[0].source
+        assert isinstance(source.query, Block)
+        source.query, source.is_final = self._route_tables(source.query, as_set=False), True
+        del self.misses[misses:]
+        return source.query and reshaped
 
     def _route_tables(self, block: Block, as_set: bool) -> Block | None:
         """Each step leaves an ordinary block, in which the next fact table may be replaced."""

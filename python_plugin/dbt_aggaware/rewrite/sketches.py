@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from dbt_aggaware.rewrite.measures import without_conditions
+from dbt_aggaware.dialects.sketches import Answer
 from dbt_aggaware.rewrite.partials import Partials
-from dbt_aggaware.rewrite.summary import StoredSketch
+from dbt_aggaware.rewrite.sketch_shapes import SIZE, Use, use_of
+from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.rewrite.translation import Translation
 from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.templates import INPUT, filled, matched
-from dbt_aggaware.sql.terms import TRUE, Term, conjuncts, only_if
+from dbt_aggaware.sql.templates import INPUT, filled
+from dbt_aggaware.sql.terms import Term, only_if
 
 
 class Sketches:
@@ -27,77 +26,97 @@ class Sketches:
         self.error = max(self.error or 0.0, error)
 
     def estimate(self, term: Term) -> Term | None:
+        """`term` is an aggregate, or a function that finishes one."""
         refusal = None
-        unfiltered = Term(term.op, term.value, (TRUE, *term.args[1:]))
-        for sketch in self._dialect.sketches if self._cover.summary.sketches else ():
-            # Building the very sketch that is stored is answered by the merge alone.
-            for pattern, answer in (*sketch.answers.items(), (sketch.build, "_s")):
-                holes = matched(pattern, unfiltered, self._dialect)
-                if holes is None:
-                    continue
-                argument, conditions = without_conditions(holes.pop(INPUT))
-                conditions += conjuncts(term.args[0])
-                for stored in self._cover.summary.sketches.get(self._cover.canonical(argument), ()):
-                    if stored.sketch is not sketch or (answer == "_s" and holes != stored.holes):
-                        continue
-                    refusal = self._refusal(term, stored) if answer != "_s" else None
-                    merged = None if refusal else self._merged(stored, argument, conditions)
-                    if merged:
-                        return self._answer(
-                            term, answer, {**stored.holes, **holes, "_s": merged}, stored
-                        )
+        for stored, built in self._cover.summary.sketches:
+            try:
+                result = self._merge_alone(term, stored, built) or self._answer(term, stored, built)
+            except Miss as miss:
+                refusal = refusal or miss
+                continue
+            if result:
+                if error := built.sketch.error(built.size):
+                    self.note_error(error)
+                self.rows += built.sketch.rows
+                return result
+        refusal = refusal or self._finished_estimate(term)
         if refusal:
             raise refusal
         return None
 
-    def _refusal(self, term: Term, stored: StoredSketch) -> Miss | None:
-        error = expected_error(stored)
-        if not error or self._cover.setting.approximate:
-            return None
-        promised = self._dialect.promised_error.get(
-            self._dialect.synonyms.get(term.value.name, term.value.name)
-        )
-        if promised is None:
-            return Miss(
-                "it can only estimate {0}",
-                term,
-                advice="ask for estimates, with /* aggaware: approximate */",
-            )
-        if error > promised * 1.001:
-            return Miss(
-                "its sketch is less accurate than {0}", term, advice="raise the sketch's precision"
-            )
+    def _asked(self, template: str, term: Term, built: Use) -> Use | None:
+        """`term` as it fits `template`, if it has the input that `built` has."""
+        asked = use_of(template, built.sketch, term, self._dialect)
+        theirs = self._cover.summary.canonical(built.argument)
+        return asked if asked and self._cover.canonical(asked.argument) == theirs else None
+
+    def _merge_alone(self, term: Term, stored: Stored, built: Use) -> Term | None:
+        for template in built.sketch.stands_for if built.is_verbatim else ():
+            asked = self._asked(template, term, built)
+            if asked and asked.size == built.size:
+                return self._merged(stored, built, asked)
         return None
 
-    def _merged(self, stored: StoredSketch, argument: Term, conditions: list[Term]) -> Term | None:
-        canonical = self._cover.canonical
-        inner = [each for each in conditions if canonical(each) in stored.conditions]
-        constant, varying = self._partials.split([each for each in conditions if each not in inner])
-        if (
-            varying
-            or set(map(canonical, inner)) != stored.conditions
-            or not self._partials.skips_padding(argument, inner)
-        ):
+    def _answer(self, term: Term, stored: Stored, built: Use) -> Term | None:
+        dialect = self._dialect
+        for answer in built.sketch.answers:
+            asked = self._asked(answer.asked, term, built)
+            merged = asked and self._merged(stored, built, asked)
+            if not (asked and merged):
+                continue
+            self._check_accuracy(term, answer, built, asked)
+            holes = {**asked.numbers, **built.numbers, "_s": merged}
+            result = filled(answer.given, holes, dialect)
+            wanted = answer.returns(type_of(asked.argument, dialect)) if answer.returns else ""
+            if wanted is None:
+                raise Miss("its sketch cannot give {0} in that type", term)
+            return cast_to(result, dialect.type(wanted), dialect) if wanted else result
+        return None
+
+    def _check_accuracy(self, term: Term, answer: Answer, built: Use, asked: Use) -> None:
+        of, promise = type_of(built.argument, self._dialect), answer.promise
+        if built.sketch.skips_empty_text and not (of.is_number or of.is_time):
+            advice = "store a distinct_sketch of {0}, which counts it"
+            raise Miss("its sketch of {0} skips the empty string", built.argument, advice=advice)
+        if "_q" in asked.numbers and float(asked.numbers["_q"].value) >= 1:
+            raise Miss("a sketch gives only quantiles below 1")
+        if "_k" in asked.numbers and 0 < built.size < float(asked.numbers["_k"].value):
+            raise Miss("its sketch keeps too few values for {0}", term)
+        if self._cover.setting.approximate:
+            return
+        if promise is None:
+            advice = "ask for estimates, with /* aggaware: approximate */"
+            raise Miss("it can only estimate {0}", term, advice=advice)
+        allowed = promise(float(asked.numbers["_n"].value)) if callable(promise) else promise
+        if built.sketch.error(built.size) > allowed:
+            advice = "raise the sketch's precision, or ask for estimates"
+            raise Miss("its sketch is less accurate than {0}", term, advice=advice)
+
+    def _merged(self, stored: Stored, built: Use, asked: Use) -> Term | None:
+        cover, partials = self._cover, self._partials
+        held = set(map(cover.summary.canonical, built.conditions))
+        inner = [each for each in asked.conditions if cover.canonical(each) in held]
+        constant, varying = partials.split([each for each in asked.conditions if each not in inner])
+        skipped = None if built.sketch.counts_nulls else asked.argument
+        is_same = not varying and set(map(cover.canonical, inner)) == held
+        if not (is_same and partials.skips_padding(skipped, inner)):
             return None
-        column = only_if(constant, self._translate.read(stored.stored))
-        return filled(stored.sketch.merge, {**stored.holes, "_s": column}, self._dialect)
+        column = only_if(constant, self._translate.read(stored))
+        return filled(built.sketch.merge, {**built.numbers, "_s": column}, self._dialect)
 
-    def _answer(
-        self, term: Term, answer: str, holes: Mapping[str, Term], stored: StoredSketch
-    ) -> Term:
-        if error := expected_error(stored):
-            self.note_error(error)
-        self.rows += stored.sketch.rows
-        result = filled(answer, holes, self._dialect)
-        wanted = type_of(term, self._dialect)
-        return cast_to(result, wanted, self._dialect) if wanted.sql else result
-
-
-def expected_error(stored: StoredSketch) -> float:
-    sketch = stored.sketch
-    if sketch.size is None or sketch.size[0] not in stored.holes:
-        return sketch.error
-    hole, usual, is_exponent = sketch.size
-    size = float(stored.holes[hole].value)
-    growth = 2 ** (size - usual) if is_exponent else size / usual
-    return float(sketch.error / growth**sketch.error_falls_as)
+    def _finished_estimate(self, term: Term) -> Miss | None:
+        """Why not, if the rollup stores this very estimate instead of its sketch."""
+        cover, dialect = self._cover, self._dialect
+        for sketch in dialect.sketches if cover.canonical(term) in cover.summary.results else ():
+            for answer in sketch.answers:
+                asked = answer.promise and use_of(answer.asked, sketch, term, dialect)
+                if not asked:
+                    continue
+                reason = "it stores the finished estimate {0}, which does not roll up"
+                if not sketch.stands_for or (not sketch.usual_size and SIZE in sketch.builds[0]):
+                    return Miss(
+                        reason, term, asked.argument, advice="store a sketch of {1} instead"
+                    )
+                build = filled(sketch.builds[0], {INPUT: asked.argument}, dialect)
+                return Miss(reason, term, build, advice="store {1} instead")
+        return None

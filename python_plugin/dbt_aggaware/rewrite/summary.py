@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dbt_aggaware.catalog.model import Rollup
-from dbt_aggaware.dialects.base import Dialect, Sketch
-from dbt_aggaware.rewrite.measures import as_row_count, measure_of, without_conditions
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.rewrite.measures import as_row_count, measure_of
+from dbt_aggaware.rewrite.sketch_shapes import Use, sketches_built_by
 from dbt_aggaware.sql.blocks import Block, Join, Output, Query, Source, blocks_of
 from dbt_aggaware.sql.buckets import bucket_of
 from dbt_aggaware.sql.canonical import Canonical, equal_columns
@@ -18,7 +19,6 @@ from dbt_aggaware.sql.joins import interchangeable
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.printer import show
 from dbt_aggaware.sql.sessions import depends_on_clock, settings_needed
-from dbt_aggaware.sql.templates import INPUT, matched
 from dbt_aggaware.sql.terms import Term, columns_in, contains, subterms
 from dbt_aggaware.sql.types import COLLATED, Type
 
@@ -31,13 +31,6 @@ class Stored(NamedTuple):
     """As the definition gives it, which the table may have widened."""
     settings: frozenset[str]
     """Session settings that its value depends on."""
-
-
-class StoredSketch(NamedTuple):
-    stored: Stored
-    sketch: Sketch
-    holes: Mapping[str, Term]
-    conditions: frozenset[Term]
 
 
 class Summary:
@@ -67,7 +60,7 @@ class Summary:
         self.measures: dict[tuple[str, Term | None], dict[frozenset[Term], Stored]] = {}
         self.buckets: dict[Term, list[tuple[str, Stored]]] = {}
         """For each time, its stored buckets, coarsest first."""
-        self.sketches: dict[Term, list[StoredSketch]] = {}
+        self.sketches: list[tuple[Stored, Use]] = []
         names = {dialect.fold(name): name for name in columns}
         given = [dialect.fold(output.name or "") for output in block.outputs]
         for key, (_, term) in zip(given, block.outputs, strict=True):
@@ -118,24 +111,7 @@ class Summary:
             if (counted := as_row_count(measure)) is not None:
                 counts = self.measures.setdefault(("count", None), {})
                 counts.setdefault(frozenset(map(canonical, counted)), stored)
-        for sketch in self.dialect.sketches:
-            if holes := matched(sketch.build, term, self.dialect):
-                self._add_sketch(stored, sketch, holes)
-
-    def _add_sketch(self, stored: Stored, sketch: Sketch, holes: dict[str, Term]) -> None:
-        argument, conditions = holes.pop(INPUT), frozenset[Term]()
-        while True:
-            argument, inner = without_conditions(argument)
-            conditions |= frozenset(map(self.canonical, inner))
-            found = StoredSketch(stored, sketch, holes, conditions)
-            self.sketches.setdefault(self.canonical(argument), []).append(found)
-            if argument.op != "cast":
-                return
-            before, after = type_of(argument.args[0], self.dialect), argument.value
-            is_adapted = after.kind == "text" or (after.kind == "float" and before.is_number)
-            if not (is_adapted or after.holds_all_of(before)):
-                return
-            argument = argument.args[0]
+        self.sketches += [(stored, use) for use in sketches_built_by(term, self.dialect)]
 
     @cached_property
     def equal_integers(self) -> dict[Term, Term]:

@@ -50,6 +50,7 @@ _UNCLEAR_INSIDE: dict[type, frozenset[type]] = {
     exp.Pow: frozenset((*_TESTS, *_BITWISE, exp.Pow, exp.Neg)),
     exp.AtTimeZone: frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.Neg)),
 }
+_UNKNOWN = "{} is not known to be deterministic and row by row"
 _WORD = re.compile(r"\w+(?:\(\w+\))?")
 _WHOLE_NUMBER = re.compile(r"-?\d{1,15}")
 _INTERVAL_UNITS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
@@ -84,9 +85,7 @@ class TermBuilder:
             return Term("string" if node.args["is_string"] else "number", node.args["this"])
         build = _BUILDERS.get(kind)
         if build is None:
-            raise Miss(
-                "{} is not known to be deterministic and row by row", self.statement.quoted(node)
-            )
+            raise Miss(_UNKNOWN, self.statement.quoted(node))
         return build(self, node)
 
     def terms(self, nodes: Iterable[exp.Expr]) -> tuple[Term, ...]:
@@ -156,6 +155,12 @@ class TermBuilder:
     def _between(self, node: exp.Between) -> Term:
         allow_only(node, ("this", "low", "high"))
         subject, low, high = self._operands(node, "this", "low", "high")
+        # DuckDB casts all three to one type, so a typed bound decides how a bare one is read.
+        bare = [bound for bound in (low, high) if bound.op in ("string", "parameter")]
+        own, other = (type_of(t, self.dialect) for t in (subject, high if low in bare else low))
+        is_day = bare and bare[0].op == "string" and len(bare[0].value) == len("2000-01-01")
+        if len(bare) == 1 and own.kind != other.kind and not (is_day and own.is_time):
+            return form("{0} BETWEEN {1} AND {2}", subject, low, high)
         return operation("and", operation(">=", subject, low), operation("<=", subject, high))
 
     def _quantified(self, node: exp.Any | exp.All) -> Term:
@@ -215,7 +220,8 @@ class TermBuilder:
         name, template = _KEYWORD_CALLS[type(node)]
         allow_only(node, tuple(template))
         present = [(arg, text) for arg, text in template.items() if node.args.get(arg)]
-        pieces, args = [], []
+        pieces: list[str] = []
+        args: list[Term] = []
         for arg, text in present:
             value = node.args[arg]
             pieces.append(value if isinstance(value, str) else f"{text}{{{len(args)}}}")
@@ -230,15 +236,20 @@ class TermBuilder:
         template = f"({holes})" if is_tuple else self.dialect.array.format(holes)
         return Term("form", template, self.terms(node.expressions))
 
+    def _element(self, node: exp.Bracket) -> Term:
+        """BigQuery's `[OFFSET(i)]`. A bare index is left out, since sqlglot shifts it."""
+        if node.args.get("offset") != 0 or len(node.expressions) != 1:
+            raise Miss("{} is not handled", self._quoted(node))
+        template = "{0}[SAFE_OFFSET({1})]" if node.args.get("safe") else "{0}[OFFSET({1})]"
+        return form(template, self.term(node.this), self.term(node.expressions[0]))
+
     def _function_name(self, node: exp.Expr) -> tuple[str, exp.Expr]:
         prefix = ""
         if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier | exp.Column):
             prefix, node = f"{node.this.name}.", node.expression
         name = node.args.get("this")
         if type(node) is not exp.Anonymous or not isinstance(name, str) or name[-1:] != " ":
-            raise Miss(
-                "{} is not known to be deterministic and row by row", self.statement.quoted(node)
-            )
+            raise Miss(_UNKNOWN, self.statement.quoted(node))
         return (prefix + name[:-1]).lower(), node
 
     def _call(self, node: exp.Expr) -> Term:
@@ -259,7 +270,8 @@ class TermBuilder:
     def _aggregate(self, node: exp.Expr, name: str = "", windowed: bool = False) -> Term:
         was_in_aggregate = self.in_aggregate
         self.in_aggregate = was_in_aggregate or not windowed
-        condition, ordering = TRUE, ()
+        condition = TRUE
+        ordering: tuple[Term, ...] = ()
         if isinstance(node, exp.Filter):
             condition, node = self.term(node.expression.this), node.this
         if isinstance(node, exp.WithinGroup):
@@ -358,6 +370,7 @@ _BUILDERS: dict[type, Callable[[TermBuilder, Any], Term]] = {
     **dict.fromkeys((exp.Filter, exp.WithinGroup), TermBuilder._aggregate),
     **dict.fromkeys((exp.IgnoreNulls, exp.RespectNulls), TermBuilder._nulls_treatment),
     exp.Between: TermBuilder._between,
+    exp.Bracket: TermBuilder._element,
     exp.Case: TermBuilder._case,
     exp.Escape: TermBuilder._escape,
     exp.In: TermBuilder._in,
