@@ -57,7 +57,9 @@ class DbtProject:
         """Runs dbt in this process, checks how it ended, and returns what it logged."""
         from dbt.adapters.duckdb.connections import DuckDBConnectionManager
         from dbt.cli.main import dbtRunner
+        from dbt_common.tests import enable_test_caching
 
+        enable_test_caching()  # Macros are then parsed once for all projects.
         lines = []
 
         def listen(event):
