@@ -6,6 +6,7 @@ sqlglot's tokenizer would do, but it holds a whole log in memory and gives up at
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -47,11 +48,13 @@ _TEXT = re.compile(r"\S")
 
 
 def read_text(path: Path) -> str:
-    """Line ends stay as they are, since they may lie inside a string."""
+    """`-` is standard input. Line ends stay as they are, since they may lie inside a string."""
+    piped = str(path) == "-"
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return (sys.stdin.buffer.read() if piped else path.read_bytes()).decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise AggawareError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+        name = "standard input" if piped else path
+        raise AggawareError(f"{name} is not UTF-8 text: save it as UTF-8") from None
 
 
 def read_statements(paths: Iterable[Path], dialect: str) -> Iterator[tuple[Path, Statement]]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from dbt_aggaware.cli.output import note
+from dbt_aggaware.cli.output import note, one_line
 from dbt_aggaware.errors import AggawareError
 
 COMMANDS = {
@@ -93,6 +93,10 @@ def _run_without_command(argv: Sequence[str]) -> int:
 
 
 def _describe(error: Exception) -> str:
+    from dbt_aggaware.warehouse.connection import WarehouseError
+
+    if isinstance(error, WarehouseError):
+        return one_line(str(error))
     if isinstance(error, ModuleNotFoundError):
         extra = EXTRAS.get(error.name or "")
         if extra:

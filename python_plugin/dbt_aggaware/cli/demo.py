@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _RUNS = 5
 _ROWS_SHOWN = 5
+_OPENING_COMMENTS = re.compile(r"\A(?:\s|--[^\n]*|/\*.*?\*/)+", re.DOTALL)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,39 +49,38 @@ def run(args: argparse.Namespace) -> int:
     from dbt_aggaware.demo import scaffold
     from dbt_aggaware.router import Router
     from dbt_aggaware.verify.queries import QueryVerifier
+    from dbt_aggaware.warehouse.profile import Project
 
     # Settings meant for the user's own project must not point the demo's `dbt build` at it.
     for name in [name for name in os.environ if name.startswith("DBT_")]:
         del os.environ[name]
 
     directory = args.directory or args.project_dir or Path("aggaware-demo")
-    created = scaffold.lay_out(directory)
-    note(
-        f"{'Created' if created else 'Found'} a dbt project in {directory}. Running `dbt build`..."
-    )
-    scaffold.build(directory)
+    how = "Created" if scaffold.lay_out(directory) else "Found"
+    note(f"{how} a dbt project in {directory}. Running `dbt build`...")
+    project = Project(directory, profiles_dir=directory)
+    scaffold.build(project)
 
     router = Router.from_project(directory, profiles_dir=directory)
-    assert router.project
     agreed = True
-    with router.project.connect() as connection:
+    with project.connect() as connection:
         verifier = QueryVerifier(connection, router.rewrite, repeat=_RUNS)
         for path, statement in read_statements([directory / "queries"], "duckdb"):
             trial = verifier.verify(statement.sql)
             agreed &= trial.fault is None
             print(f"\n{f'== {path.name} ':=<80}\n\n{indent(statement.sql, '    ')}\n")
-            if trial.rewrite.sql == statement.sql:
-                print(explanation(router.explain(statement.sql)))
-            else:
+            if trial.routed:
                 _show(trial)
+            else:
+                print(explanation(router.explain(statement.sql)))
     print(_next_steps(directory))
     return 0 if agreed else 1
 
 
 def _show(trial: Trial) -> None:
     print(verdict(trial.rewrite), *caveats(trial.rewrite), sep="\n")
-    # The opening comment repeats the original, which is just above.
-    print(f"\n{indent(_without_comment(trial.rewrite.sql), '    ')}\n")
+    # The opening comments repeat the original, which is just above.
+    print(f"\n{indent(_OPENING_COMMENTS.sub('', trial.rewrite.sql), '    ')}\n")
     if trial.fault or trial.answer is None:
         print(f"The answers differ: {trial.fault}")
         return
@@ -87,10 +88,6 @@ def _show(trial: Trial) -> None:
     before, after = map(format_duration, (trial.seconds_before, trial.seconds_after))
     agreement = "The estimates are close" if trial.rewrite.approximate else "The answers agree"
     print(f"\n{agreement}. {before} before and {after} after, at the best of {_RUNS} runs.")
-
-
-def _without_comment(sql: str) -> str:
-    return sql.split("*/", 1)[-1].strip() if sql.startswith("/*") else sql
 
 
 def _next_steps(directory: Path) -> str:

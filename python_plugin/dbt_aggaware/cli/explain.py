@@ -37,12 +37,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def explanation(rewrite: Rewrite) -> str:
-    # A reason that repeats a near miss is shown once, beside its advice.
-    missed = {miss.reason for miss in rewrite.near_misses}
-    others = [reason for reason in rewrite.reasons if not any(m in reason for m in missed)]
-    lines = [verdict(rewrite), *caveats(replace(rewrite, reasons=others))]
+    rollups: dict[tuple[str, str | None], list[str]] = {}
     for miss in rewrite.near_misses:
-        lines += ["", miss.rollup, f"  why not: {miss.reason}"]
-        if miss.advice:
-            lines.append(f"  to mend: {miss.advice}")
+        rollups.setdefault((miss.reason, miss.advice), []).append(miss.rollup)
+    # A reason that repeats a near miss is shown once, beside its advice.
+    others = [text for text in rewrite.reasons if not any(why in text for why, _ in rollups)]
+    lines = [verdict(rewrite), *caveats(replace(rewrite, reasons=others))]
+    for (reason, advice), names in rollups.items():
+        lines += ["", ", ".join(names), f"  why not: {reason}"]
+        if advice:
+            lines.append(f"  to mend: {advice}")
     return "\n".join(lines)

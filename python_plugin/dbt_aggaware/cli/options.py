@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from dbt_aggaware.errors import AggawareError
 from dbt_aggaware.statements import read_text
 
 if TYPE_CHECKING:
+    from dbt_aggaware.catalog.model import Catalog
     from dbt_aggaware.router import Router
     from dbt_aggaware.warehouse.profile import Project
 
@@ -55,18 +57,18 @@ def add_routing_options(parser: argparse.ArgumentParser) -> None:
 def add_sql_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("sql", metavar="SQL", nargs="?", help="the query, or - for standard input")
-    source.add_argument("-f", "--file", help="read the query from this file")
+    source.add_argument("-f", "--file", type=Path, help="read the query from this file")
     add_routing_options(parser)
 
 
 def read_sql(args: argparse.Namespace) -> str:
     """The text that `add_sql_options` points at. A pipe needs no `-`."""
     if args.file is not None:
-        text = read_file(args.file)
+        text = read_text(args.file)
     elif args.sql is None and sys.stdin.isatty():
         text = ""
     elif args.sql in (None, "-"):
-        text = read_file("-")
+        text = read_text(Path("-"))
     elif args.sql.lower().endswith(".sql") and len(args.sql.split()) == 1:
         raise AggawareError(f"{args.sql} looks like a file: pass it as -f {args.sql}")
     else:
@@ -74,10 +76,6 @@ def read_sql(args: argparse.Namespace) -> str:
     if not text.strip():
         raise AggawareError("no SQL: give it as an argument, with -f FILE, or on standard input")
     return text
-
-
-def read_file(name: str) -> str:
-    return sys.stdin.buffer.read().decode("utf-8-sig") if name == "-" else read_text(Path(name))
 
 
 def open_project(args: argparse.Namespace) -> Project:
@@ -89,21 +87,24 @@ def open_project(args: argparse.Namespace) -> Project:
 def open_router(args: argparse.Namespace) -> Router:
     from dbt_aggaware.router import Router
 
+    log = getattr(args, "log", None)
     if getattr(args, "catalog", None):
-        router = Router.from_catalog(args.catalog)
+        router = Router.from_catalog(args.catalog, log=log)
     else:
         router = Router.from_project(
-            args.project_dir, profiles_dir=args.profiles_dir, target=args.target
+            args.project_dir, profiles_dir=args.profiles_dir, target=args.target, log=log
         )
-    for name in getattr(args, "only", None) or ():
-        _require_rollup(name, [rollup.name for rollup in router.catalog.rollups])
+    if getattr(args, "only", None):
+        require_rollups(args.only, router.catalog)
     return router
 
 
-def _require_rollup(name: str, known: list[str]) -> None:
-    if name not in known:
-        from difflib import get_close_matches
+def require_rollups(names: Iterable[str], catalog: Catalog) -> None:
+    known = [rollup.name for rollup in catalog.rollups]
+    for name in names:
+        if name not in known:
+            from difflib import get_close_matches
 
-        guesses = get_close_matches(name.lower(), known, n=1)
-        hint = f"did you mean `{guesses[0]}`?" if guesses else "`aggaware catalog` lists them"
-        raise AggawareError(f"no rollup is named `{name}`: {hint}")
+            guesses = get_close_matches(name.lower(), known, n=1)
+            hint = f"did you mean `{guesses[0]}`?" if guesses else "`aggaware catalog` lists them"
+            raise AggawareError(f"no rollup is named `{name}`: {hint}")

@@ -17,6 +17,11 @@ def note(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+def one_line(message: str) -> str:
+    """A driver's message, without the excerpt of the query that some add."""
+    return " ".join(message.partition("\nLINE ")[0].split())
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
@@ -31,7 +36,7 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Aligned columns, with numbers to the right."""
     columns = []
     for title, *values in zip(header, *rows, strict=True):
-        cells = [_cell(value) for value in (title, *values)]
+        cells = [as_cell(value) for value in (title, *values)]
         width = max(map(len, cells))
         numeric = any(type(v) in (int, float, Decimal) for v in values)
         align = str.rjust if numeric else str.ljust
@@ -57,7 +62,7 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
-def _cell(value: Any) -> str:
+def as_cell(value: Any) -> str:
     return "NULL" if value is None else as_text(value).translate(_CONTROLS)
 
 

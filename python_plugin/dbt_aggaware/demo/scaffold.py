@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import shutil
-import subprocess
-import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZipFile
 
+from dbt_aggaware.catalog.project import run_dbt
 from dbt_aggaware.errors import AggawareError
+from dbt_aggaware.warehouse.profile import Project
 
 _HERE = Path(__file__).parent
 _VENDORED = Path("vendor", "aggaware")
@@ -37,10 +37,10 @@ def lay_out(directory: Path) -> bool:
     return True
 
 
-def build(directory: Path) -> None:
-    if not (directory / "dbt_packages" / "aggaware").exists():
-        _dbt(directory, "deps")
-    _dbt(directory, "build")
+def build(project: Project) -> None:
+    if not (project.directory / "dbt_packages" / "aggaware").exists():
+        run_dbt(project, "deps")
+    run_dbt(project, "build")
 
 
 def _flight_data() -> Path:
@@ -57,14 +57,3 @@ def _copy_dbt_package(destination: Path) -> None:
     package = bundled if bundled.is_dir() else _HERE.parents[2]
     shutil.copytree(package / "macros", destination / "macros")
     shutil.copy(package / "dbt_project.yml", destination)
-
-
-def _dbt(directory: Path, command: str) -> None:
-    done = subprocess.run(
-        [sys.executable, "-m", "dbt.cli.main", "--quiet", command],
-        cwd=directory,
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise AggawareError(f"`dbt {command}` failed in {directory}:\n{done.stdout}{done.stderr}")

@@ -10,6 +10,7 @@ import sqlglot
 from sqlglot import exp
 
 from dbt_aggaware.rewrite.result import Rewrite
+from dbt_aggaware.routing import is_routed
 from dbt_aggaware.verify.answers import difference
 from dbt_aggaware.warehouse.connection import Answer, Connection, WarehouseError
 
@@ -22,6 +23,10 @@ class Trial:
     fault: str | None = None
     seconds_before: float | None = None
     seconds_after: float | None = None
+
+    @property
+    def routed(self) -> bool:
+        return is_routed(self.rewrite)
 
     @property
     def speed_up(self) -> float | None:
@@ -42,7 +47,7 @@ class QueryVerifier:
     def verify(self, sql: str) -> Trial:
         """What comes back untouched is not run, so a statement that writes never is."""
         rewrite = self.rewrite(sql)
-        if rewrite.sql == sql:
+        if not is_routed(rewrite):
             return Trial(rewrite)
         self.connection.rows("select 1")  # Connecting is not part of either time.
         failing = "original"

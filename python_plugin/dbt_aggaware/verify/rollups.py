@@ -1,0 +1,182 @@
+"""Compares rollups with their bases, in the warehouse, and names the groups that differ."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+from dbt_aggaware.catalog.model import Catalog, Rollup, Settled
+from dbt_aggaware.catalog.project import run_dbt
+from dbt_aggaware.warehouse.cache import cache_dir
+from dbt_aggaware.warehouse.connection import Answer, Connection, WarehouseError
+from dbt_aggaware.warehouse.freshness import Freshness
+from dbt_aggaware.warehouse.profile import Project
+
+ROWS_FETCHED = 2000
+"""Of those that differ. A rollup that is wrong everywhere may not fit in memory."""
+
+_MARK = "aggaware differences: "
+_BUCKETS = (exp.DateTrunc, exp.TimestampTrunc, exp.DatetimeTrunc, exp.Cast)
+
+Values = dict[str, Any]
+
+
+@dataclass
+class Group:
+    """The rows with one `key` that have no twin on the other side."""
+
+    key: Values
+    in_rollup: list[Values] = field(default_factory=list)
+    in_base: list[Values] = field(default_factory=list)
+
+
+@dataclass
+class Comparison:
+    rollup: str
+    compared: bool = False
+    groups: list[Group] = field(default_factory=list)
+    truncated: bool = False
+    """More groups differ than are listed."""
+    settled_before: str | None = None
+    """Only the rows before this were compared, since queries read the rest from the base."""
+    unchecked: list[str] = field(default_factory=list)
+    """Columns that have not been compared. Most sketches cannot be."""
+    not_used: str | None = None
+    """Why queries are not routed to it now."""
+    error: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.groups or self.error)
+
+
+def compare_rollups(
+    project: Project, catalog: Catalog, rollups: Sequence[Rollup]
+) -> Iterator[Comparison]:
+    built = [rollup for rollup in rollups if rollup.definition and _is_table(rollup, catalog)]
+    results = {rollup.name: Comparison(rollup.name) for rollup in rollups}
+    with project.connect() as connection:
+        usable = [rollup.relation for rollup in built if not rollup.unusable]
+        now = Freshness(catalog, cache_dir()).conditions(connection, usable)
+        # dbt would stop at the first definition that no longer runs, so find those first.
+        for rollup in built:
+            with _noting_errors(results[rollup.name]) as result:
+                result.unchecked = _defined_columns(connection, catalog, rollup)
+    queries = _differences_sql(project, [_table(r) for r in built if not results[r.name].error])
+
+    with project.connect() as connection:
+        for rollup in rollups:
+            with _noting_errors(results[rollup.name]) as result:
+                result.not_used = rollup.unusable or dict(now.stale).get(rollup.name)
+                if sql := queries.get(_table(rollup)):
+                    settled = rollup.settled if rollup.name in now.settled_only else None
+                    _compare(result, connection, catalog, rollup, sql, settled)
+            yield result
+
+
+@contextmanager
+def _noting_errors(result: Comparison) -> Iterator[Comparison]:
+    try:
+        yield result
+    except WarehouseError as error:
+        result.error = str(error)
+
+
+def _defined_columns(connection: Connection, catalog: Catalog, rollup: Rollup) -> list[str]:
+    """The table's columns that its definition accounts for."""
+    sql = f"select * from (\n{rollup.definition}\n) as defined limit 0"
+    outputs = {name.lower() for name in connection.run(sql).columns}
+    return [name for name in catalog.tables[rollup.relation].columns if name.lower() in outputs]
+
+
+def _is_table(rollup: Rollup, catalog: Catalog) -> bool:
+    return rollup.relation in catalog.tables and catalog.tables[rollup.relation].view_sql is None
+
+
+def _table(rollup: Rollup) -> str:
+    return str(rollup.relation).lower()
+
+
+def _differences_sql(project: Project, tables: list[str]) -> dict[str, str]:
+    if not tables:
+        return {}
+    operation = ("aggaware.print_differences_sql", "--args", json.dumps({"tables": tables}))
+    printed = run_dbt(project, "run-operation", *operation, "--print", "--no-write-json")
+    queries: dict[str, str] = json.loads(printed.rpartition(_MARK)[2].partition("\n")[0])
+    return queries
+
+
+def _compare(
+    result: Comparison,
+    connection: Connection,
+    catalog: Catalog,
+    rollup: Rollup,
+    differences: str,
+    settled: Settled | None,
+) -> None:
+    sql = f"select * from (\n{differences}\n) as differences"
+    found = connection.run(f"{sql} limit 0").columns
+    expressions = _expressions(rollup.definition, catalog.dialect)
+    checked = {n: expressions.get(n.lower(), exp.null()) for n in result.unchecked if n in found}
+    keys = {name: node for name, node in checked.items() if not node.find(exp.AggFunc)}
+    if settled and (bounds := list(_settled_bounds(keys, settled, catalog, connection))):
+        sql += f" where {' and '.join(bounds)}"
+        result.settled_before = settled.before
+    if keys:
+        sql += f" order by {', '.join(map(connection.quote, keys))}"
+    answer = connection.run(f"{sql} limit {ROWS_FETCHED + 1}")
+    result.compared = True
+    result.unchecked = [name for name in result.unchecked if name not in checked]
+    result.groups = _groups(answer, list(keys))
+    if len(answer.rows) > ROWS_FETCHED:
+        result.truncated = True
+        del result.groups[max(1, len(result.groups) - 1) :]  # The last may be cut in half.
+
+
+def _expressions(definition: str, dialect: str) -> dict[str, exp.Expr]:
+    """What each output is made of, as far as the outermost SELECT tells."""
+    try:
+        query = sqlglot.parse_one(definition, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return {}
+    outputs = query.selects if isinstance(query, exp.Query) else []
+    return {output.alias_or_name.lower(): output.unalias() for output in outputs}
+
+
+def _settled_bounds(
+    keys: dict[str, exp.Expr], settled: Settled, catalog: Catalog, connection: Connection
+) -> Iterator[str]:
+    """For each time key, that its bucket is earlier than the one in which `before` falls."""
+    column_type = catalog.tables[settled.relation].columns[settled.column]
+    kind = exp.DataType.build(column_type, dialect=catalog.dialect)
+    before = settled.before[:10] if kind.is_type("date") else settled.before
+    zone = "+00:00" if kind.is_type("timestamptz", "timestampltz") else ""
+    instant = exp.cast(exp.Literal.string(before + zone), kind)
+    for name, key in keys.items():
+        inner = key
+        while isinstance(inner, _BUCKETS):
+            inner = inner.this
+        if isinstance(inner, exp.Column) and inner.name.lower() == settled.column.lower():
+            bucket = key.transform(lambda n: instant.copy() if isinstance(n, exp.Column) else n)
+            yield f"{connection.quote(name)} < {bucket.sql(catalog.dialect)}"
+
+
+def _groups(answer: Answer, keys: list[str]) -> list[Group]:
+    """Rows hold the exact columns, then `found_in`, then each float as stored and as defined."""
+    split = max(i for i, name in enumerate(answer.columns) if name.lower() == "found_in")
+    names = answer.columns[:split] + answer.columns[split + 1 :: 2]
+    groups: dict[str, Group] = {}
+    for row in answer.rows:
+        for side, floats in (("rollup", row[split + 1 :: 2]), ("base", row[split + 2 :: 2])):
+            if row[split] in (side, "both"):
+                values = dict(zip(names, row[:split] + floats, strict=True))
+                key = {name: values.pop(name) for name in keys}
+                group = groups.setdefault(repr(key), Group(key))
+                (group.in_rollup if side == "rollup" else group.in_base).append(values)
+    return list(groups.values())
