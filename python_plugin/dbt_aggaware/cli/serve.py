@@ -1,0 +1,79 @@
+"""Serve rewrites over HTTP, with a page to try them on.
+
+The service never runs the SQL that it is sent. It checks freshness over the profile's connection
+unless --catalog is given, and picks up a new catalog with no restart. On any address but loopback
+it demands the token in AGGAWARE_TOKEN.
+
+Examples:
+  aggaware serve --log decisions.jsonl
+  curl localhost:8484/rewrite --json '{"sql": "select count(*) from orders"}'
+  AGGAWARE_TOKEN=... aggaware serve --host 0.0.0.0 --catalog target/routing_catalog.json
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import socket
+from pathlib import Path
+
+from dbt_aggaware.cli.options import add_catalog_option, add_project_options, open_router
+from dbt_aggaware.cli.output import counted, note
+from dbt_aggaware.errors import AggawareError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="the address (default: %(default)s)")
+    parser.add_argument(
+        "--port", metavar="N", type=port, default=8484, help="0 picks one (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--log",
+        metavar="FILE",
+        type=Path,
+        default=os.environ.get("AGGAWARE_LOG") or None,
+        help="append each decision to this file, for `aggaware advise` (or AGGAWARE_LOG)",
+    )
+    add_catalog_option(parser)
+    add_project_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import uvicorn
+
+    from dbt_aggaware.decisions import read_decisions
+    from dbt_aggaware.server.access import is_loopback
+    from dbt_aggaware.server.app import create_app
+
+    token = os.environ.get("AGGAWARE_TOKEN", "").strip()
+    if not token and not is_loopback(args.host):
+        raise AggawareError(
+            f"other machines could reach `{args.host}`: set AGGAWARE_TOKEN to a long random token"
+        )
+    router = open_router(args)
+    earlier = read_decisions(args.log) if args.log and args.log.exists() else ()
+    app = create_app(router, token=token, earlier=earlier)
+    with _listen(args.host, args.port) as listener:
+        host = f"[{args.host}]" if ":" in args.host else args.host
+        mode = "from a snapshot" if args.catalog else "live"
+        rollups = counted(len(router.catalog.rollups), "rollup")
+        note(f"Serving {rollups}, {mode}, at http://{host}:{listener.getsockname()[1]}")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    return 0
+
+
+def port(text: str) -> int:
+    if not 0 <= int(text) <= 65535:
+        raise ValueError(text)
+    return int(text)
+
+
+def _listen(host: str, number: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, number), family=family, backlog=1024)
+    except OSError as error:
+        raise AggawareError(f"cannot listen: {error.strerror}; try another --port") from None
+    # Connections inherit this. Without it each response waits 40 ms for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,95 @@
+"""The catalog as people think of it: each base table, and the rollups under it."""
+
+from __future__ import annotations
+
+from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Table
+from dbt_aggaware.dialects import dialect_named
+from dbt_aggaware.rewrite.summary import as_block
+from dbt_aggaware.router import Router
+from dbt_aggaware.server.schemas import BaseSummary, CatalogSummary, RollupSummary
+from dbt_aggaware.sql.binder import Binder, Context
+from dbt_aggaware.sql.blocks import Block
+from dbt_aggaware.sql.buckets import bucket_of
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.schema import Schema
+from dbt_aggaware.sql.statement import Statement
+from dbt_aggaware.sql.terms import contains
+
+_NO_BASE = Table(Relation("", "", "base not known"), {})
+
+
+class Overview:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._drawn: tuple[Catalog, list[BaseSummary]] | None = None
+
+    def summary(self) -> CatalogSummary:
+        problems = self._router.freshness()
+        catalog, drawn = self._router.catalog, self._drawn
+        if drawn is None or drawn[0] is not catalog:
+            drawn = self._drawn = catalog, _bases(catalog)
+        bases = [base.model_copy(deep=True) for base in drawn[1]]
+        for rollup in (rollup for base in bases for rollup in base.rollups):
+            rollup.problem = problems.get(rollup.name) or rollup.problem
+        return CatalogSummary(
+            dialect=catalog.dialect,
+            live=self._router.project is not None,
+            written_at=catalog.written_at,
+            bases=bases,
+        )
+
+
+def _bases(catalog: Catalog) -> list[BaseSummary]:
+    """The largest base first, and under each the largest rollup first."""
+    schema = Schema(catalog.tables, dialect_named(catalog.dialect))
+    bases: dict[Relation, BaseSummary] = {}
+    for rollup in catalog.rollups:
+        base, summary = _described(rollup, catalog, schema)
+        entry = BaseSummary(name=_name(base), rows=base.rows, rollups=[])
+        bases.setdefault(base.relation, entry).rollups.append(summary)
+    for entry in bases.values():
+        entry.rollups.sort(key=lambda each: (-(each.rows or 0), each.name))
+    return sorted(bases.values(), key=lambda each: (-(each.rows or 0), each.name))
+
+
+def _described(rollup: Rollup, catalog: Catalog, schema: Schema) -> tuple[Table, RollupSummary]:
+    session = rollup.session if rollup.session.schemas else catalog.session
+    context = Context(schema, session, opens_view=lambda _: False)
+    table, grain, problem = catalog.tables.get(rollup.relation), None, None
+    columns = list(table.columns) if table else []
+    try:
+        statement = Statement(rollup.definition, schema.dialect)
+        block = as_block(Binder(statement, context).query(statement.tree), schema.dialect)
+        grain = _grain(block, schema)
+    except Miss as miss:
+        problem = f"its definition is not understood: {miss.explain(lambda _: '...')[0]}"
+    inputs = [catalog.tables[relation] for relation in sorted(context.tables)]
+    # A view has no count of rows, and is more often the facts than a dimension.
+    base = max(inputs, key=lambda t: float("inf") if t.rows is None else t.rows, default=_NO_BASE)
+    return base, RollupSummary(
+        name=rollup.name,
+        relation=str(rollup.relation),
+        rows=table.rows if table else None,
+        grain=None if grain is None else list(grain.values()),
+        measures=[column for column in columns if column.lower() not in (grain or ())],
+        joins=[_name(each) for each in inputs if each is not base],
+        built_at=rollup.built_at,
+        problem=problem,
+    )
+
+
+def _grain(block: Block, schema: Schema) -> dict[str, str] | None:
+    """A label for each key column. That of a time gives its grain."""
+    if block.keys is None and not block.distinct:
+        return None
+    labels = {}
+    for name, term in block.outputs:
+        if name and not contains([term], "aggregate", "window"):
+            bucket = bucket_of(term, schema.dialect)
+            unit = bucket[1].rpartition("_")[2] if bucket else ""
+            labels[name.lower()] = name if unit in name.lower() else f"{name} ({unit})"
+    return labels
+
+
+def _name(table: Table) -> str:
+    return table.model or str(table.relation)
