@@ -2,6 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+
 from dbt_aggaware.advisor.choice import Budget, benefit, choose
 from dbt_aggaware.advisor.lattice import Lattice, bits, grain_of, serves
 

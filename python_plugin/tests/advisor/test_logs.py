@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+
 from dbt_aggaware.advisor.logs import read_logs
 from dbt_aggaware.advisor.workload import Query
 from dbt_aggaware.errors import AggawareError

@@ -1,4 +1,5 @@
 import pytest
+
 from dbt_aggaware.advisor.workload import Query, condense, shape
 
 

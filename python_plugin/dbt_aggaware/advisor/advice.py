@@ -1,0 +1,197 @@
+"""The advisor from end to end: a log in, and models out, with what they would do for it."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from dbt_aggaware.advisor.bases import Bases
+from dbt_aggaware.advisor.choice import Budget
+from dbt_aggaware.advisor.forecast import covered_rollups, refreshed, with_models
+from dbt_aggaware.advisor.models import Model
+from dbt_aggaware.advisor.needs import Analyser, Analysis
+from dbt_aggaware.advisor.originals import Guesser, before_rewriting, is_by_dbt
+from dbt_aggaware.advisor.planning import USUAL_SHARE, Options, Plan, Wish, plan
+from dbt_aggaware.advisor.semantics import Semantics
+from dbt_aggaware.advisor.workload import Query, Workload, condense
+from dbt_aggaware.catalog.manifest import Manifest
+from dbt_aggaware.catalog.model import Catalog
+from dbt_aggaware.errors import AggawareError
+from dbt_aggaware.rewrite.result import Rewrite
+from dbt_aggaware.rewrite.rewriter import Rewriter
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.warehouse.connection import Connection
+
+T = TypeVar("T")
+Progress = Callable[[str], None]
+
+SECONDS_BETWEEN_NOTES = 3
+
+
+@dataclass
+class Tally:
+    queries: int = 0
+    saved: float = 0.0
+    """In the log's unit of work."""
+    example: str = ""
+
+    def add(self, query: Query, saved: float = 0.0) -> None:
+        self.queries += query.runs
+        self.saved += saved
+        self.example = self.example or query.sql
+
+
+@dataclass
+class Advice:
+    unit: str
+    """Of work: seconds or bytes as the log records them, or else rows read."""
+    sampled: bool
+    budget: Budget = field(default_factory=lambda: Budget(0, 0))
+    queries: int = 0
+    work: float = 0.0
+    guessed: int = 0
+    """Queries in which the values of placeholders were assumed."""
+    skipped: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    before: Tally = field(default_factory=Tally)
+    after: Tally = field(default_factory=Tally)
+    """What routes with the existing rollups, and with the proposed ones too."""
+    models: list[Model] = field(default_factory=list)
+    existing: dict[str, int | None] = field(default_factory=dict)
+    """Their rows."""
+    uses: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    covered: dict[str, str] = field(default_factory=dict)
+    misses: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+
+
+@dataclass
+class _Case:
+    query: Query
+    analysis: Analysis
+    work: float
+    left: float = 1.0
+    """The share of its work that the existing rollups leave."""
+
+
+class Advisor:
+    def __init__(
+        self,
+        catalog: Catalog,
+        manifest: Mapping[str, Any],
+        connection: Connection,
+        progress: Progress = lambda _: None,
+    ) -> None:
+        self._catalog, self._connection, self._progress = refreshed(catalog), connection, progress
+        self._bases = Bases(catalog, Manifest(manifest, catalog.dialect), connection)
+        self._analyser = Analyser(self._catalog, self._bases)
+        self._rewriter = Rewriter(self._catalog)
+        self._semantics = Semantics(manifest, self._rewriter.dialect)
+
+    def advise(
+        self,
+        log: Iterable[Query],
+        max_rows: int | None = None,
+        max_rollups: int | None = None,
+        taken_names: Iterable[str] = (),
+    ) -> Advice:
+        logged = [query._replace(sql=before_rewriting(query.sql)) for query in log]
+        saved = list(self._semantics.saved_queries())
+        workload = condense(logged or saved or self._semantics.likely_queries())
+        if not workload.queries:
+            raise AggawareError(
+                "there are no queries to advise on: give a file or folder of them, or --history"
+            )
+        advice = Advice(workload.unit, workload.sampled)
+        cases = list(self._cases(workload, advice))
+        advice.queries = sum(case.query.runs for case in cases)
+        advice.work = sum(case.work for case in cases)
+
+        # What dbt declares adds to the demand, but the forecast is for the log alone.
+        declared = [*(saved if logged else ()), *self._semantics.measures()]
+        usual = advice.work / len(cases) if cases else 1.0
+        costs = [usual * query.runs for query in declared]
+        extra = self._cases(Workload(declared, costs, advice.unit, False), Advice("", False))
+        wishes, limits = _wishes([*cases, *extra]), (max_rows, max_rollups)
+        found = plan(
+            wishes, advice.before.saved, self._bases, self._connection, limits, self._progress
+        )
+
+        taken = self._bases.taken_names | {name.lower() for name in taken_names}
+        advice.models = [Model(proposal, self._bases, taken) for proposal in found.proposals]
+        advice.budget = found.budget
+        self._forecast(cases, found, advice)
+        return advice
+
+    def _cases(self, workload: Workload, advice: Advice) -> Iterator[_Case]:
+        guesser, tables = Guesser(self._catalog), self._catalog.tables
+        for at, logged in self._counting("Analysing", list(enumerate(workload.queries))):
+            query = logged._replace(sql=guesser.filled(logged.sql))
+            try:
+                if is_by_dbt(query.sql):
+                    raise Miss("dbt ran it")
+                analysis = self._analyser.analyse(query.sql, query.approximate)
+            except (Miss, RecursionError) as error:
+                reason = error.explain()[0] if isinstance(error, Miss) else "it nests too deeply"
+                advice.skipped[reason.partition(": ")[0]].add(logged)
+                continue
+            advice.guessed += query.runs * (query.sql != logged.sql)
+            rows = [self._bases.rows(options[0].star.table) for options in analysis.blocks]
+            read = sum(rows) or max((tables[each].rows or 0 for each in analysis.tables), default=0)
+            case = _Case(
+                query, analysis, workload.costs[at] if workload.costs else query.runs * read
+            )
+            rewrite = self._rewriter.rewrite(query.sql, approximate=query.approximate)
+            if rewrite.rollups:
+                case.left = self._share_left(rewrite, case)
+                advice.before.add(query, case.work * (1 - case.left))
+            yield case
+
+    def _share_left(self, rewrite: Rewrite, case: _Case) -> float:
+        rows = sum(self._bases.rows(options[0].star.table) for options in case.analysis.blocks)
+        before = max(rewrite.rows_before or 0, rows)
+        unrouted = before - (rewrite.rows_before or before)
+        return min(1.0, (unrouted + (rewrite.rows_after or 0)) / before) if before else 0.0
+
+    def _forecast(self, cases: Sequence[_Case], found: Plan, advice: Advice) -> None:
+        catalog = with_models(self._catalog, advice.models)
+        rewriter = Rewriter(catalog)
+        names = {rollup.relation: rollup.name for rollup in self._catalog.rollups}
+        for case in self._counting("Routing", cases):
+            query = case.query
+            rewrite = rewriter.rewrite(query.sql, approximate=query.approximate)
+            for relation in case.analysis.tables & names.keys():
+                advice.uses[names[relation]].add(query)
+            if rewrite.rollups:
+                saved = case.work * (1 - self._share_left(rewrite, case))
+                advice.after.add(query, saved)
+                for name in rewrite.rollups:
+                    advice.uses[name].add(query, saved / len(rewrite.rollups))
+            else:
+                obstacles = (found.obstacles.get(options) for options in case.analysis.blocks)
+                reasons = [case.analysis.obstacle, *obstacles, *rewrite.reasons]
+                advice.misses[next(filter(None, reasons))].add(query)
+        advice.models.sort(key=lambda model: -advice.uses[model.name].saved)
+        advice.existing = {name: catalog.tables[relation].rows for relation, name in names.items()}
+        advice.covered = covered_rollups(catalog, self._catalog.rollups)
+
+    def _counting(self, task: str, items: Sequence[T]) -> Iterator[T]:
+        noted = time.monotonic()
+        for done, item in enumerate(items):
+            if time.monotonic() - noted > SECONDS_BETWEEN_NOTES:
+                noted = time.monotonic()
+                self._progress(f"{task}: {done:,} of {len(items):,} distinct queries")
+            yield item
+
+
+def _wishes(cases: Iterable[_Case]) -> dict[Options, Wish]:
+    """What an existing rollup answers from a tenth of the rows needs nothing more."""
+    weights: dict[Options, float] = defaultdict(float)
+    runs: Counter[Options] = Counter()
+    for case in cases:
+        blocks = case.analysis.blocks
+        for options in blocks:
+            weights[options] += case.work * case.left * (case.left > USUAL_SHARE) / len(blocks)
+            runs[options] += case.query.runs
+    return {options: Wish(weight, runs[options]) for options, weight in weights.items()}

@@ -1,0 +1,90 @@
+"""What dbt and the warehouse say of the tables that rollups could be built on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property
+
+from dbt_aggaware.catalog.manifest import Manifest, Node, meta
+from dbt_aggaware.catalog.model import Catalog, Relation, Table
+from dbt_aggaware.dialects.sketches import Sketch
+from dbt_aggaware.warehouse.connection import Connection, WarehouseError
+
+_TABLE_POLICIES = ("row_access_policy", "row_filter")
+_COLUMN_POLICIES = ("policy_tags", "column_mask")
+
+
+class Bases:
+    def __init__(self, catalog: Catalog, manifest: Manifest, connection: Connection) -> None:
+        self._manifest, self._connection = manifest, connection
+        self._nodes = {tuple(map(str.lower, r)): node for r, node in manifest.relations.items()}
+        self._names = Counter(node["name"].lower() for node in manifest.relations.values())
+        self._rollups = {rollup.relation for rollup in catalog.rollups}
+        self._rows: dict[Relation, int] = {}
+        self.taken_names = {relation.name.lower() for relation in catalog.tables}
+        self.taken_names |= {node["name"].lower() for node in manifest.nodes.values()}
+
+    def _node(self, table: Table) -> Node:
+        return self._nodes.get(tuple(map(str.lower, table.relation)), {})
+
+    def rows(self, table: Table) -> int:
+        """Counted once, where the catalog does not say, as for a view."""
+        if table.relation not in self._rows:
+            count = f"select count(*) from {self._connection.quote(table.relation)}"
+            try:
+                self._rows[table.relation] = table.rows or int(self._connection.rows(count)[0][0])
+            except WarehouseError:
+                self._rows[table.relation] = 0
+        return self._rows[table.relation]
+
+    def refusal(self, table: Table) -> str | None:
+        """Why no rollup is proposed on it."""
+        node, name = self._node(table), table.model or str(table.relation)
+        if not node:
+            return f"{name} is not a model or source of this project"
+        if table.relation in self._rollups:
+            return f"it reads the rollup {name} itself"
+        columns = (node.get("columns") or {}).values()
+        if any(map(node["config"].get, _TABLE_POLICIES)) or any(
+            column.get(policy) for column in columns for policy in _COLUMN_POLICIES
+        ):
+            return f"{name} has an access policy, which a rollup would have to repeat"
+        return None
+
+    def may_join(self, table: Table) -> bool:
+        # A mapping can redeclare the base's fields alone.
+        return not self.refusal(table) and not self.hidden_columns(table)
+
+    def declared_fields(self, table: Table) -> set[str]:
+        view = meta(self._node(table), "view") or {}
+        return {
+            name.lower() for kind in ("dimensions", "measures") for name in view.get(kind) or ()
+        }
+
+    def hidden_columns(self, table: Table) -> set[str]:
+        """Those whose names mean a declared dimension or measure in a mapping."""
+        declared = self.declared_fields(table)
+        return {column for column in table.columns if column.lower() in declared}
+
+    def view_name(self, table: Table) -> str:
+        node = self._node(table)
+        is_ambiguous = node["resource_type"] == "source" and self._names[node["name"].lower()] > 1
+        return f"{node['source_name']}__{node['name']}" if is_ambiguous else str(node["name"])
+
+    def reference(self, table: Table) -> str:
+        """How a model names it."""
+        node = self._node(table)
+        if node["resource_type"] == "source":
+            return f"source({node['source_name']!r}, {node['name']!r})"
+        version = "" if node.get("version") is None else f", v={node['version']!r}"
+        return f"ref({node['name']!r}{version})"
+
+    def offers(self, sketch: Sketch) -> bool:
+        """Postgres's sketches are named after the extensions that hold them."""
+        return self._connection.dialect != "postgres" or sketch.builds[0].startswith(
+            self._extensions
+        )
+
+    @cached_property
+    def _extensions(self) -> tuple[str, ...]:
+        return tuple(name for (name,) in self._connection.rows("select extname from pg_extension"))

@@ -1,0 +1,52 @@
+"""Catalogs as they would be after `dbt build`, so that the rewriter itself can predict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from dbt_aggaware.advisor.models import Model
+from dbt_aggaware.catalog.model import Catalog, Rollup, Table
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.rewrite.rewriter import Rewriter
+from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.terms import Term
+
+
+def refreshed(catalog: Catalog) -> Catalog:
+    """With every rollup that has been built taken as up to date."""
+    built = (r for r in catalog.rollups if r.definition and r.relation in catalog.tables)
+    rollups = tuple(replace(rollup, unusable=None, settled_only=False) for rollup in built)
+    return replace(catalog, rollups=rollups)
+
+
+def with_models(catalog: Catalog, models: Iterable[Model]) -> Catalog:
+    tables, rollups = dict(catalog.tables), list(catalog.rollups)
+    for model in models:
+        star, outputs = model.proposal.star, model.outputs
+        relation = star.table.relation._replace(name=star.dialect.stored(model.name, quoted=False))
+        columns = {name: _type(term, star.dialect) for name, term in outputs if name}
+        tables[relation] = Table(relation, columns, model.proposal.rows, model.name)
+        definition = star.select(outputs, map(star.term_of, model.keys.values()))
+        rollups.append(Rollup(model.name, relation, definition, session=catalog.session))
+    return replace(catalog, tables=tables, rollups=tuple(rollups))
+
+
+def _type(term: Term, dialect: Dialect) -> str:
+    """Where only the warehouse can tell, a type that routes as the real one will."""
+    found = type_of(term, dialect)
+    guess = dialect.named_type("double" if term.op == "aggregate" else "count")
+    return found.sql or {"text": "TEXT", "timestamp": "TIMESTAMP"}.get(found.kind, guess.sql)
+
+
+def covered_rollups(catalog: Catalog, among: Iterable[Rollup]) -> dict[str, str]:
+    """Each rollup whose own definition another can answer, and that other. Of twins, one stays."""
+    rewriter = Rewriter(catalog)
+    others = {rollup.name for rollup in catalog.rollups}
+    covered = {}
+    for rollup in reversed(list(among)):
+        rewrite = rewriter.rewrite(rollup.definition, only=others - {rollup.name})
+        if len(rewrite.rollups) == 1 and "UNION ALL" not in rewrite.sql:
+            covered[rollup.name] = rewrite.rollups[0]
+            others.remove(rollup.name)
+    return covered

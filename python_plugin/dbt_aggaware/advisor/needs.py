@@ -1,0 +1,263 @@
+"""What each query needs of a rollup, read from the rewriter's normal form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from dbt_aggaware.advisor.bases import Bases
+from dbt_aggaware.advisor.stars import Key, Measure, Star
+from dbt_aggaware.catalog.model import Catalog, Relation, Table
+from dbt_aggaware.dialects import dialect_named
+from dbt_aggaware.rewrite.demand import demand_of
+from dbt_aggaware.rewrite.reshaping import aggregated_by_operand, collapsed
+from dbt_aggaware.rewrite.setting import Setting
+from dbt_aggaware.rewrite.sketch_shapes import use_of
+from dbt_aggaware.sql.binder import Binder, Context
+from dbt_aggaware.sql.blocks import Block, Join, Source, blocks_of
+from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.placeholders import Placeholders
+from dbt_aggaware.sql.printer import show
+from dbt_aggaware.sql.schema import Schema
+from dbt_aggaware.sql.statement import Statement
+from dbt_aggaware.sql.terms import (
+    ROW_COUNT,
+    TRUE,
+    Term,
+    columns_in,
+    contains,
+    operation,
+    replace,
+    sources_in,
+    subterms,
+)
+from dbt_aggaware.sql.time_functions import reading_of
+
+SMALL_TABLE = 100
+"""A join to a table of no more rows is never stored: its key is a small enough grain."""
+
+_AGGREGATES = re.compile(r"\bgroup\s+by\b", re.IGNORECASE)
+_PICKS_VALUES = ("and", "or", "not", "=", "<>", "in")
+_WEEK_OF_THE_MACRO = {"bigquery": "sunday_week", "snowflake": None}
+_STORED_ELSEWHERE = Source("", None)
+
+
+class Need(NamedTuple):
+    """The least that one rollup must hold to answer one block."""
+
+    star: Star
+    keys: tuple[Key, ...]
+    measures: tuple[Measure, ...]
+
+
+class Analysis(NamedTuple):
+    blocks: list[tuple[Need, ...]]
+    """For each block that a rollup could answer: by join keys, and perhaps by stored joins."""
+    obstacle: str | None
+    tables: set[Relation]
+
+
+class Analyser:
+    def __init__(self, catalog: Catalog, bases: Bases) -> None:
+        self._dialect = dialect_named(catalog.dialect)
+        self._schema = Schema(catalog.tables, self._dialect)
+        self._setting = Setting(self._dialect, self._schema, catalog.session)
+        self._bases = bases
+        self._stars: dict[object, Star] = {}
+
+    def analyse(self, sql: str, approximate: bool = False) -> Analysis:
+        """Raises Miss if `sql` does not parse, or is not a query."""
+        placeholders = Placeholders(sql, None, self._dialect)
+        statement = Statement(placeholders.text, self._dialect)
+        if "off" in statement.hints:
+            return Analysis([], "it says aggaware: off", set())
+        approximate = approximate or "approximate" in statement.hints
+        context = Context(self._schema, self._setting.session, _aggregates, placeholders.values)
+        binder = Binder(statement, context)
+        blocks, misses = [], []
+        for select in statement.tree.find_all(exp.Select):
+            try:
+                for block in self._groupings(binder, select):
+                    blocks.append(self._needs(block, approximate))
+            except Miss as miss:
+                misses.append(miss.explain(self._show)[0])
+        if not context.tables:
+            misses = ["it reads no table of this project and target"]
+        obstacle = None if blocks else next(iter(misses), "it reads single rows, with no aggregate")
+        return Analysis(blocks, obstacle, context.tables)
+
+    def _show(self, term: Term) -> str:
+        with suppress(Miss):
+            return " ".join(show(term, self._dialect).split())[:80]
+        return "an expression"
+
+    def _groupings(self, binder: Binder, select: exp.Select) -> Iterator[Block]:
+        """The blocks that aggregate tables, in each shape in which the rewriter would try them."""
+        pending = list(blocks_of(binder.in_place(select))) if select.args.get("from_") else []
+        for block in pending:
+            sources = [join.source for join in block.joins]
+            pending += [
+                inner for s in sources if s.table and s.query for inner in blocks_of(s.query)
+            ]
+            if any(source.table and not source.query for source in sources):
+                if block.keys is not None or block.distinct:
+                    yield block
+            elif sources:
+                pending += filter(None, [collapsed(block, self._setting)])
+                for _, early in aggregated_by_operand(block, self._setting):
+                    pending += blocks_of(early.query) if early.query else ()
+
+    def _needs(self, block: Block, approximate: bool) -> tuple[Need, ...]:
+        tables = {
+            j.source: j.source.table for j in block.joins if j.source.table and not j.source.query
+        }
+        fact = max(tables, key=lambda source: self._bases.rows(tables[source]))
+        if refusal := self._bases.refusal(tables[fact]):
+            raise Miss("{}", refusal)
+        links = self._joins_to_store(block, fact, tables)
+        needs, misses = [], []
+        for joins in ([Join(fact)], [Join(fact), *links])[: 1 + bool(links)]:
+            try:
+                needs.append(self._need(block, joins, approximate))
+            except Miss as miss:
+                misses.append(miss)
+        if not needs:
+            raise misses[0]
+        return tuple(needs)
+
+    def _joins_to_store(
+        self, block: Block, fact: Source, tables: Mapping[Source, Table]
+    ) -> list[Join]:
+        """The equi-joins that lead from `fact` to large tables, each after the one it hangs on."""
+        kinds = {join.source: join for join in block.joins}
+        if block.is_rigid or kinds[fact].kind != "inner":
+            return []
+        reached = [Join(fact)]
+        others = sorted(tables, key=lambda source: tables[source].relation)
+        for near, _, _ in reached:
+            for far in others:
+                table, (_, kind, on) = tables[far], kinds[far]
+                is_known = any(join.source.table is table for join in reached)
+                if is_known or kind not in ("inner", "left") or not self._bases.may_join(table):
+                    continue
+                links = [term for term in on or block.where if _links(term, near, far)]
+                if links and len(links) >= len(on) and self._bases.rows(table) > SMALL_TABLE:
+                    reached.append(Join(far, kind, tuple(links)))
+        return reached[1:]
+
+    def _need(self, block: Block, joins: list[Join], approximate: bool) -> Need:
+        covered = [join.source for join in joins]
+        stored = {term for join in joins for term in join.on}
+        expressions: dict[Term, None] = {}
+
+        def set_aside(term: Term) -> Term | None:
+            if term in stored:
+                return TRUE
+            if not self._is_worth_storing(term, covered):
+                return None
+            expressions[term] = None
+            return _STORED_ELSEWHERE.column("")
+
+        rest = block.with_row_terms(lambda term: replace(term, set_aside))
+        if block.keys is None:
+            rest = rest.with_result_terms(lambda term: replace(term, set_aside))
+        demand = demand_of(rest, covered, self._dialect, approximate)
+        star = self._star(joins)
+        ours = dict(zip(covered, (join.source for join in star.joins), strict=True))
+        keys = [self._key(_moved(column, ours), grain) for column, grain in demand.keys.items()]
+        keys += [self._expression_key(_moved(term, ours), star) for term in expressions]
+        parts = (term for term in demand.aggregates if term != ROW_COUNT)
+        measures = [Measure(term.value.name, _moved(term.args[1], ours)) for term in parts]
+        measures += [self._sketch(_moved(term, ours)) for term in demand.estimates]
+        _check_can_be_written([*(key.term for key in keys), *(m.argument for m in measures)])
+        return Need(star, tuple(keys), tuple(measures))
+
+    def _is_worth_storing(self, term: Term, covered: list[Source]) -> bool:
+        """Whether it may have far fewer values than its columns: a flag, a band, an hour of day."""
+        if not term.args or term.op in _PICKS_VALUES or term.op == "clause":
+            return False
+        columns = columns_in(term)
+        if not columns or not sources_in(term) <= set(covered):
+            return False
+        if contains([term], "outer", "subquery", "parameter", "clock", "aggregate", "window"):
+            return False
+        if not any(type_of(column, self._dialect).is_time for column in columns):
+            return True
+        reading = reading_of(term, self._dialect)
+        is_cycle = reading and reading.part and reading.grain in ("minute", "hour", "day")
+        return bool(is_cycle) or len(columns) > 1
+
+    def _expression_key(self, term: Term, star: Star) -> Key:
+        sources = [join.source for join in star.joins]
+        demand = demand_of(Block(star.joins[:1], (), keys=(term,)), sources, self._dialect)
+        return Key(term, made_from=tuple(self._key(*entry) for entry in demand.keys.items()))
+
+    def _key(self, column: Term, grain: str | None) -> Key:
+        if (
+            grain
+            and "week" in grain
+            and grain != _WEEK_OF_THE_MACRO.get(self._dialect.name, "week")
+        ):
+            grain = "day"
+        is_whole_days = type_of(column, self._dialect).kind == "date"
+        return Key(column, None if is_whole_days and grain in ("day", "hour", "minute") else grain)
+
+    def _sketch(self, estimate: Term) -> Measure:
+        name = estimate.value.name
+        is_count = estimate.value.distinct or "distinct" in name or name == "hll"
+        kind = "distinct" if is_count else "top_k" if "top_k" in name else "quantile"
+        for sketch in filter(self._bases.offers, self._dialect.sketches):
+            for answer in sketch.answers:
+                use = use_of(answer.asked, sketch, estimate, self._dialect)
+                if use and (kind != "quantile" or type_of(use.argument, self._dialect).is_number):
+                    return Measure(f"{kind}_sketch", use.argument, sketch)
+        raise Miss("this warehouse has no sketch for {}", estimate)
+
+    def _star(self, joins: list[Join]) -> Star:
+        """One object for each base and set of joins, however queries spell them."""
+        tables = {join.source: join.source.table for join in joins if join.source.table}
+        ours = {
+            s: self._schema.source(table, self._bases.view_name(table))
+            for s, table in tables.items()
+        }
+        moved = []
+        for source, kind, on in joins:
+            pairs = (sorted(term.args, key=lambda side: side.value[0] is source) for term in on)
+            links = (_moved(operation("=", *pair), ours) for pair in pairs)
+            moved.append(Join(ours[source], kind, tuple(sorted(links, key=self._show))))
+        spelling = tuple(
+            (table.relation, kind, *((c.value[0].alias, c.value[1]) for t in on for c in t.args))
+            for table, (_, kind, on) in zip(tables.values(), moved, strict=True)
+        )
+        _check_can_be_written([term for join in moved for term in join.on])
+        return self._stars.setdefault(spelling, Star(tuple(moved), self._dialect))
+
+
+def _aggregates(view: Table) -> bool:
+    """A view that groups is looked into. Any other is a base, as its columns are what users know."""
+    return bool(_AGGREGATES.search(view.view_sql or ""))
+
+
+def _links(term: Term, near: Source, far: Source) -> bool:
+    is_of_columns = term.op == "=" and all(arg.op == "column" for arg in term.args)
+    return is_of_columns and sources_in(term) == {near, far}
+
+
+def _moved(term: Term, ours: Mapping[Source, Source]) -> Term:
+    return replace(
+        term, lambda t: ours[t.value[0]].column(t.value[1]) if t.op == "column" else None
+    )
+
+
+def _check_can_be_written(terms: list[Term]) -> None:
+    """dbt would run Jinja that it found in the YAML, and the mapping has marks of its own."""
+    for term in subterms(terms):
+        if term.op == "string" and re.search(r"\{[{%#]|\$\{|[%#}]\}", term.value):
+            raise Miss("it needs a constant that dbt would read as a template")
+        if term.op == "column" and not re.fullmatch(r"\w([\w -]*\w)?", term.value[1]):
+            raise Miss("a mapping cannot name the column {}", term)

@@ -1,0 +1,130 @@
+"""How many rows a rollup would have, for thousands of grains from a few scans.
+
+One scan counts the values of each key. A second samples the distinct combinations of the keys
+that are small enough, and every grain is estimated from that sample. Only the finalists are
+counted, many to a scan. Nothing but counts and hashes leaves the warehouse.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from dbt_aggaware.advisor.stars import Star
+from dbt_aggaware.sql.blocks import Output
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.terms import ROW_COUNT, Term, form
+from dbt_aggaware.warehouse.connection import Connection, WarehouseError
+
+SAMPLE_ROWS = 100_000
+SAMPLE_CELLS = 2_000_000
+GLANCE_ROWS = 8_000
+
+
+class _Spelling(NamedTuple):
+    hash: str
+    """64 bits from any values, NULL among them."""
+    distinct: str = "count(distinct {})"
+
+
+_SPELLINGS = {
+    "duckdb": _Spelling("hash({})"),
+    "postgres": _Spelling("hashtextextended(cast(row({}) as text), 0)"),
+    "snowflake": _Spelling("hash({})", "approx_count_distinct({})"),
+    "bigquery": _Spelling(
+        "farm_fingerprint(to_json_string(struct({})))", "approx_count_distinct({})"
+    ),
+    "databricks": _Spelling("xxhash64({})", "approx_count_distinct({}, 0.01)"),
+}
+
+
+class Survey(NamedTuple):
+    rows: int
+    values: dict[Term, int]
+    """How many each key has."""
+    failures: dict[Term, str]
+    """The keys and aggregates that raise an error on the whole table, and so cannot be stored."""
+
+
+def survey(connection: Connection, star: Star, keys: list[Term], aggregates: list[Term]) -> Survey:
+    spelling = _SPELLINGS[connection.dialect]
+    counted = spelling.distinct.format(spelling.hash.format("{0}"))
+    asked = {key: form(counted, key) for key in keys} | {term: term for term in aggregates}
+    answers: dict[Term, int] = {}
+    failures: dict[Term, str] = {}
+    batches = [[ROW_COUNT, *asked]]
+    for batch in batches:
+        try:
+            sql = star.select([Output(f"a{n}", asked.get(t, t)) for n, t in enumerate(batch)], ())
+            answers.update(zip(batch, connection.rows(sql)[0], strict=True))
+        except (WarehouseError, Miss) as error:
+            if batch == [ROW_COUNT]:
+                return Survey(0, {}, dict.fromkeys([ROW_COUNT, *asked], _first_line(error)))
+            if len(batch) == 1:
+                failures[batch[0]] = _first_line(error)
+            else:
+                half = 1 if batch[0] == ROW_COUNT else len(batch) // 2
+                batches += [batch[:half], batch[half:]]
+    values = {key: int(answers[key]) for key in keys if key in answers}
+    return Survey(int(answers[ROW_COUNT]), values, failures)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:120]
+
+
+class Sample:
+    """Of the distinct combinations of `keys`. A grain is given as places among them."""
+
+    def __init__(self, connection: Connection, star: Star, keys: Sequence[Term]) -> None:
+        self._connection = connection
+        self._spelling = _SPELLINGS[connection.dialect]
+        self.is_whole = True
+        if not keys:
+            return
+        hashed = self._spelling.hash.format("{0}")
+        names = [star.dialect.stored(f"k{place}", quoted=False) for place in range(len(keys))]
+        self._hashes = star.select(map(Output, names, (form(hashed, key) for key in keys)))
+        # Ordering by a hash makes the sample uniform, and the same on every run.
+        rows = connection.rows(
+            f"select count(*) over (), {', '.join(names)} "
+            f"from (select distinct * from ({self._hashes}) as hashes) as combinations "
+            f"order by {self._hash(range(len(keys)))} "
+            f"limit {min(SAMPLE_ROWS, SAMPLE_CELLS // len(keys))}"
+        )
+        self._combinations = int(rows[0][0])
+        self.is_whole = len(rows) == self._combinations
+        cells = np.fromiter(map(hash, chain.from_iterable(rows)), np.int64).view(np.uint64)
+        # With a different odd factor for each key, a sum of codes identifies their combination.
+        factors = np.random.default_rng(0).integers(2**63, size=(len(keys), 1), dtype=np.uint64)
+        self._codes = np.ascontiguousarray(cells.reshape(len(rows), -1).T[1:] * (factors * 2 + 1))
+
+    def _hash(self, grain: Sequence[int]) -> str:
+        return self._spelling.hash.format(", ".join(f"k{place}" for place in grain))
+
+    def estimate(self, grain: Sequence[int], largest: float) -> float:
+        """Exact if the sample is whole. Past `largest` it may be far too low."""
+        if not grain:
+            return 1
+        glance = self._estimate(grain, GLANCE_ROWS)
+        is_plain = glance > 2 * largest or (glance < GLANCE_ROWS / 8 and not self.is_whole)
+        return glance if is_plain else self._estimate(grain, SAMPLE_ROWS)
+
+    def _estimate(self, grain: Sequence[int], rows: int) -> float:
+        """Chao and Lin's estimator for sampling without replacement (Biometrics, 2012)."""
+        codes = self._codes[grain, :rows].sum(axis=0)
+        counts = np.unique(codes, return_counts=True)[1]
+        once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+        share = len(codes) / self._combinations
+        if share == 1 or not once:
+            return len(counts)
+        return float(len(counts) + once**2 / (2 * twice + once * share / (1 - share)))
+
+    def count(self, grains: Sequence[Sequence[int]]) -> list[int]:
+        """From one scan of the table."""
+        counts = (self._spelling.distinct.format(self._hash(g)) if g else "1" for g in grains)
+        sql = f"select count(*), {', '.join(counts)} from ({self._hashes}) as hashes"
+        return [int(count) for count in self._connection.rows(sql)[0][1:]]

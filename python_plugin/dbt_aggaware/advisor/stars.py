@@ -1,0 +1,89 @@
+"""What a proposed rollup is made of, and its SQL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dbt_aggaware.catalog.model import Table
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.dialects.sketches import Sketch
+from dbt_aggaware.rewrite.sketch_shapes import SIZE
+from dbt_aggaware.sql.blocks import Block, Join, Output, Source
+from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.printer import Printer
+from dbt_aggaware.sql.templates import INPUT, filled
+from dbt_aggaware.sql.terms import ONE, Term, aggregate
+
+_AMPLE_SIZE = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Star:
+    """A base table, with any joins that its rollups store. Terms are over these very sources."""
+
+    joins: tuple[Join, ...]
+    dialect: Dialect
+
+    @property
+    def source(self) -> Source:
+        return self.joins[0].source
+
+    @property
+    def table(self) -> Table:
+        assert self.source.table
+        return self.source.table
+
+    def select(self, outputs: Iterable[Output], keys: Iterable[Term] | None = None) -> str:
+        inner = tuple(term for join in self.joins if join.kind == "inner" for term in join.on)
+        joins = tuple(j._replace(on=()) if j.kind == "inner" else j for j in self.joins)
+        block = Block(joins, tuple(outputs), inner, None if keys is None else tuple(keys))
+        return Printer(self.dialect).query(block)
+
+    def term_of(self, key: Key) -> Term:
+        if key.grain is None:
+            return key.term
+        return self.dialect.truncate(key.grain, key.term, type_of(key.term, self.dialect))
+
+
+class Key(NamedTuple):
+    term: Term
+    grain: str | None = None
+    """For a time that is cut into buckets."""
+    made_from: tuple[Key, ...] = ()
+    """For an expression, the keys that would do in its place."""
+
+
+class Measure(NamedTuple):
+    kind: str
+    """An aggregate function, or a kind of sketch."""
+    argument: Term
+    sketch: Sketch | None = None
+
+    def term(self, dialect: Dialect) -> Term:
+        if self.sketch is None:
+            return aggregate(self.kind, self.argument)
+        return _built(self.sketch, self.argument, dialect)
+
+    @property
+    def reading_cost(self) -> int:
+        """Of each stored row, in plain rows."""
+        return 1 if self.sketch is None else 1 + self.sketch.rows
+
+
+class Proposal(NamedTuple):
+    star: Star
+    keys: tuple[Key, ...]
+    measures: tuple[Measure, ...]
+    """Besides the count of rows."""
+    rows: int
+    base_rows: int
+
+
+def _built(sketch: Sketch, argument: Term, dialect: Dialect) -> Term:
+    """The sketch at its usual size, in a shape that the rewriter knows. It is never run."""
+    holes = dict.fromkeys(re.findall(r"\b_\w+", sketch.builds[0]), ONE)
+    holes |= {INPUT: argument, SIZE: Term("number", str(sketch.usual_size or _AMPLE_SIZE))}
+    return filled(sketch.builds[0], holes, dialect)
