@@ -9,10 +9,10 @@
   before which an incremental refresh may keep what the table has, or none if it must rebuild.
 #}
 {% macro begin_build(definition_sql, inputs) %}
-  {% if not aggaware._is_recording() or model.resource_type != 'model'
+  {% if not aggaware._keeps_records() or model.resource_type != 'model'
     or model.config.materialized not in ('table', 'incremental')
     or model.config.get('incremental_strategy') == 'microbatch'
-    or aggaware._limiting_flag()
+    or aggaware._limiting_flag() or aggaware._may_be_altered(model)
   %}
     {% do return(none) %}
   {% endif %}
@@ -37,14 +37,28 @@
 {% endmacro %}
 
 
+{# Whether a header may set another time zone for the build, or a hook change the table after it. #}
+{% macro _may_be_altered(node) %}
+  {% for hook in node.config['post-hook'] | map(attribute='sql') | map('lower') %}
+    {% if ('this' in hook or node.alias | lower in hook) and modules.re.search('delete|insert|merge|truncate|update', hook) %}
+      {% do return(true) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(node.config.get('sql_header')) %}
+{% endmacro %}
+
+
 {# The post-hook of `rollup()`: inside the build's transaction, the table is surely this build's. #}
 {% macro finish_build() %}
-  {% set state = aggaware._run_state() if aggaware._is_recording() %}
+  {% set state = aggaware._run_state() if aggaware._keeps_records() %}
   {% if state and model.unique_id in state.builds %}
     {% do state.kinds.pop(model.relation_name, none) %}
     {% set record = state.builds[model.unique_id] %}
-    {# Only now has dbt compiled any ephemeral input. #}
-    {% do record.update(definition=aggaware.rollup_definition(model, []).sql) %}
+    {# Only now has dbt compiled any ephemeral input, and run any pre-hook that sets the time zone. #}
+    {% do record.update(
+      definition=aggaware.rollup_definition(model, []).sql,
+      session=adapter.dispatch('session_settings', 'aggaware')(),
+    ) %}
     {% do aggaware._add_table(record, model) %}
   {% endif %}
   {% do return('') %}
@@ -78,7 +92,7 @@
   {% set rows = [] %}
   {% for id, node in aggaware._run_state().rollups.items() if node.resource_type == 'source' %}
     {% set last = aggaware._last_record('rollup', node.relation_name) %}
-    {% if not last.get('own')
+    {% if not last.get('own') or last.lacks_input
       or last.declared != fromjson(tojson(aggaware._declaration(node, last.declared.views)))
       or last.max_staleness != aggaware._max_staleness(node)
       or (last.max_staleness and aggaware._own_stamps(node) != last.own)
@@ -128,7 +142,7 @@
     {% set differing = run_query(
       'select count(*) as differing from (\n' ~ aggaware.differences_sql(definition.sql, relation) ~ '\n) as differences'
     ).rows[0][0] | int %}
-    {% if differing and is_its_own_query and not node.config['post-hook'] and not aggaware._was_contended(name) %}
+    {% if differing and is_its_own_query and not aggaware._was_contended(name) %}
       {% set early = aggaware._run_state().early.get(node.unique_id) %}
       {% do record.update(changed='its inputs changed during its build, or its query is not repeatable', settled=early) %}
     {% elif differing %}
@@ -157,8 +171,12 @@
 {% endmacro %}
 
 
+{# Whether a build leaves just what the rollup's definition gives in an ordinary session. #}
 {% macro _is_its_own_query(node) %}
-  {% do return(node.config.materialized == 'table' and aggaware._meta(node, 'materialized_query') is not mapping) %}
+  {% do return(
+    node.config.get('materialized') == 'table' and aggaware._meta(node, 'materialized_query') is not mapping
+    and not (node.config['pre-hook'] or node.config['post-hook'] or node.config.get('sql_header'))
+  ) %}
 {% endmacro %}
 
 
@@ -263,6 +281,7 @@
     inputs=stamps[:probes | length] + anchors,
     shapes=stamps[probes | length:],
     settled=settled,
+    lacks_input=reading.missing | length > 0,
     changed=record.changed or reading.doubt,
   ) %}
 {% endmacro %}

@@ -1,7 +1,7 @@
 {# The hooks that keep the build records. docs/freshness.md says what they prove. #}
 
 {% macro on_run_start() %}
-  {% if not aggaware._is_recording() or not aggaware._run_state().rollups %}
+  {% if not aggaware._keeps_records() or not aggaware._run_state().rollups %}
     {% do return('') %}
   {% endif %}
   {% set state = aggaware._run_state() %}
@@ -32,7 +32,7 @@
 
 
 {% macro on_run_end(results) %}
-  {% if not aggaware._is_recording() %}
+  {% if not aggaware._keeps_records() %}
     {% do return('') %}
   {% endif %}
   {% set state = aggaware._run_state() %}
@@ -75,6 +75,11 @@
 {% endmacro %}
 
 
+{% macro _keeps_records() %}
+  {% do return(aggaware._is_recording() and var('aggaware_records', true) | string | lower != 'false') %}
+{% endmacro %}
+
+
 {#
   What the hooks and the models of one invocation share:
 
@@ -93,7 +98,7 @@
     {% set rollups = {} %}
     {% for nodes in (graph.nodes, graph.sources) %}
       {% for id, node in nodes.items() if not id.startswith('test.') %}
-        {% if node['config']['meta'].get('materialized_query') or node['meta'].get('materialized_query') %}
+        {% if (node['config']['meta'] or node['meta']) and aggaware._meta(node, 'materialized_query') %}
           {% do rollups.update({id: node}) %}
         {% endif %}
       {% endfor %}

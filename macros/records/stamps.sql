@@ -90,11 +90,11 @@
 {#
   What reading the nodes `ids` reads. `relations` has those whose place is known already.
   Gives `names` as {unique_id: name}, those of them that a query has `named`, those whose data is
-  `versioned`, and any `doubt` that the versions will show every change.
+  `versioned`, those `missing`, and any `doubt` that the versions will show every change.
 #}
 {% macro _reading(ids, relations={}) %}
   {% set lineage = aggaware._lineage(ids) %}
-  {% set names, named, versioned, doubts = {}, [], [], [] %}
+  {% set names, named, versioned, missing, doubts = {}, [], [], [], [] %}
   {% for id in lineage | sort %}
     {% set node = aggaware._graph_node(id) %}
     {# A DuckDB source may be a file, whose name is a call or a string. #}
@@ -109,6 +109,7 @@
   {% for id, name in names.items() | list %}
     {% if lineage[id] or (kinds[name] and not aggaware._versions_by_checksum()) %}
       {% if not kinds[name] %}
+        {% do missing.append(name) %}
         {% do doubts.append(name ~ ' did not exist when it was recorded') %}
       {% elif kinds[name] == 'other' %}
         {% do doubts.append('the warehouse cannot tell when ' ~ name ~ ' changes') %}
@@ -119,7 +120,7 @@
     {% do named.append(name) if lineage[id] and kinds[name] %}
     {% do names.pop(id) if not kinds[name] %}
   {% endfor %}
-  {% do return({'names': names, 'named': named, 'versioned': versioned, 'doubt': doubts[0] if doubts else none}) %}
+  {% do return({'names': names, 'named': named, 'versioned': versioned, 'missing': missing, 'doubt': (doubts + [none])[0]}) %}
 {% endmacro %}
 
 

@@ -112,7 +112,8 @@
     {% endcall %}
   {% endif %}
   {% if create_schema and not adapter.check_schema_exists(schema.database, schema.schema) %}
-    {% do adapter.dispatch('create_schema', 'dbt')(schema) if target.type == 'postgres' else adapter.create_schema(schema) %}
+    {# The adapter's method would commit, and so let go of the lock. #}
+    {% do (dbt.create_schema if target.type == 'postgres' else adapter.create_schema)(schema) %}
   {% endif %}
   {% call statement('write_records') %}{{ sql }}{% endcall %}
   {% do adapter.commit() %}

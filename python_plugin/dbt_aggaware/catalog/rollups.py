@@ -75,7 +75,8 @@ class RollupReader:
         if table.view_sql is not None:
             return "it is a view, which stores nothing"
         reads = self.tables.reads(record["definition"])
-        recorded = list(map(self.tables.stored, record["reads"]))
+        names = (parse_relation(name, self.manifest.dialect) for name in record["reads"])
+        recorded = list(filter(None, names))
         for name in reads.tables:
             if not is_among(name, recorded):
                 return record["changed"] or f"it reads {name} without ref() or source()"

@@ -23,11 +23,19 @@ _UNSTEADY = re.compile(
 
 _UNSTEADY_FUNCTIONS = {
     "duckdb": """select function_name from duckdb_functions()
-        where not internal or stability = 'VOLATILE'""",
+        where not internal or stability = 'VOLATILE'
+            or regexp_matches(macro_definition, '(?i)current_|now\\(|random|uuid')""",
     "postgres": """select proname from pg_catalog.pg_proc
         where provolatile = 'v'
             or (provolatile = 's' and pronamespace <> 'pg_catalog'::regnamespace)""",
 }
+
+_FOREIGN_TABLES = """with recursive foreign_tables as (
+        select ftrelid as id from pg_catalog.pg_foreign_table
+        union select inhparent from pg_catalog.pg_inherits join foreign_tables on inhrelid = id)
+    select current_database(), nspname, relname from foreign_tables
+    join pg_catalog.pg_class as c on c.oid = id
+    join pg_catalog.pg_namespace as n on n.oid = c.relnamespace"""
 
 
 class Views:
@@ -40,6 +48,8 @@ class Views:
         for table in self._tables.behind(relations):
             if isinstance(table, Relation):
                 return f"it reads {table}, which is missing or hidden"
+            if table.relation in self._kept_elsewhere:
+                return f"the warehouse cannot tell when {table.relation.name} changes"
             if table.view_sql is not None and (unseen := self._unseen(table.view_sql)):
                 return f"view {table.relation.name} depends on {unseen}, which may change unseen"
         return None
@@ -71,6 +81,14 @@ class Views:
         if self._connection.dialect not in _UNSTEADY_FUNCTIONS:
             return True
         return unknown_function in self._unsteady_functions
+
+    @cached_property
+    def _kept_elsewhere(self) -> set[Relation]:
+        """Tables that change with no commit on Postgres, or no write to DuckDB's files."""
+        if self._connection.dialect == "postgres":
+            return {Relation(*row) for row in self._connection.rows(_FOREIGN_TABLES)}
+        files = self._connection.database_files()
+        return {table for table in self._tables.described if files and table.database not in files}
 
     @cached_property
     def _unsteady_functions(self) -> set[str]:

@@ -124,6 +124,23 @@ def test_a_source_routes_once_verified_or_under_max_staleness(project):
     assert live(project, "raw.lagging") == FRESH
 
 
+def test_a_source_declared_before_its_base_is_built_is_recorded_again(duckdb_project):
+    project = duckdb_project
+    project.sql(sales_table("sales") + f"create table lagging as {by_hand('sales')}")
+    tables = {"sales": {}, "lagging": mapping("copy", max_staleness="1 hour")}
+    project.write(
+        {
+            "models/other.sql": "select 1 as id",
+            "models/copy.sql": f"select * from {SALES}",
+            "models/schema.yml": schema(sources=tables),
+        }
+    )
+    project.dbt("run", "-s", "other")
+    assert snapshot(project)["raw.lagging"] != FRESH
+    project.dbt("run")
+    assert snapshot(project)["raw.lagging"] == FRESH
+
+
 def test_a_mapped_column_that_the_table_lacks_is_an_error_that_spares_the_others(duckdb_project):
     project = duckdb_project
     project.sql(sales_table("sales"))
@@ -147,8 +164,12 @@ def assorted(shared_project):
     ephemeral = "{{ ref('passing') }}"
     models = {"over_ephemeral": TRUE, "macro_over_ephemeral": mapping("passing")}
     models |= {"unlisted": TRUE, "awkward": TRUE, "retyped": mapping("sales")}
+    models |= {"trimmed_by_sql": TRUE, "trimmed_by_macro": mapping("sales")}
+    trim = "{{ config(post_hook='delete from {{ this }} where day is null') }}"
     project.write(
         {
+            "models/trimmed_by_sql.sql": trim + by_hand(SALES),
+            "models/trimmed_by_macro.sql": trim + macro_built(source("sales")),
             "models/passing.sql": "{{ config(materialized='ephemeral') }} select * from " + SALES,
             "models/over_ephemeral.sql": by_hand(ephemeral),
             "models/macro_over_ephemeral.sql": macro_built("ref('passing')"),
@@ -181,3 +202,8 @@ def test_the_definition_is_kept_to_the_letter(assorted):
 def test_a_column_stored_as_another_type_is_noted(assorted):
     types = rollup_of(assorted, "retyped").types
     assert {column: kind.lower() for column, kind in types.items()} == {"sales": "bigint"}
+
+
+@pytest.mark.parametrize("name", ["trimmed_by_sql", "trimmed_by_macro"])
+def test_a_table_that_a_hook_has_changed_is_not_its_definition(assorted, name):
+    assert DIFFERS in snapshot(assorted)[name]
