@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,12 +83,14 @@ class ProjectCatalog(CatalogFile):
         if self._routing:
             self._reload()
             return self._routing
-        from dbt_aggaware.catalog.project import current_catalog, make_catalog
+        from dbt_aggaware.catalog.project import edited_since
 
         with self._making:
-            for make in (current_catalog, make_catalog):
-                if not self._routing and time.monotonic() >= self._next_look:
-                    self._make(make, connection)
+            with suppress(OSError):
+                if not edited_since(self._project, Path(self._path)):
+                    self._reload()
+            if not self._routing and time.monotonic() >= self._next_look:
+                self._make(connection)
         if not self._routing:
             raise AggawareError(f"there is no routing catalog: {self._problem}")
         return self._routing
@@ -105,20 +107,17 @@ class ProjectCatalog(CatalogFile):
             remaking.join(patience)
 
     def _remake(self, connection: Connection) -> None:
-        from dbt_aggaware.catalog.project import make_catalog
-
         with self._making:
-            if not self._make(make_catalog, connection):
+            if not self._make(connection):
                 logger.warning("Could not make a new routing catalog: %s", self._problem)
 
-    def _make(
-        self, make: Callable[[Project, Connection | None], Path], connection: Connection | None
-    ) -> bool:
+    def _make(self, connection: Connection | None) -> bool:
+        from dbt_aggaware.catalog.project import make_catalog
         from dbt_aggaware.warehouse.connection import WarehouseError
 
         started = time.monotonic()
         try:
-            make(self._project, self._borrowed(connection))
+            make_catalog(self._project, self._borrowed(connection))
         except (AggawareError, OSError) as error:
             self._problem = str(error)
             # A lock may be gone by the next query, and trying it again costs little.

@@ -15,8 +15,7 @@ from dbt_aggaware.rewrite.result import Parameters
 
 Row = tuple[Any, ...]
 
-DUCKDB_FILES = """(select list([database_name, path]) from duckdb_databases()
-    where type = 'duckdb' and path is not null)"""
+DUCKDB_FILE = "database_name, type, path"
 
 _LIBPQ_IN_TRANSACTION = (1, 2, 3)  # Active, idle in one, aborted.
 
@@ -156,11 +155,16 @@ class DbapiConnection(Connection):
     def database_files(self) -> Mapping[str, Path]:
         if self.dialect != "duckdb":
             return {}
-        return files_of(self.rows(f"select {DUCKDB_FILES}")[0][0])
+        return files_of(self.rows(f"select {DUCKDB_FILE} from duckdb_databases()"))
 
 
-def files_of(listed: list[list[str]] | None) -> dict[str, Path]:
-    return {name: Path(path).absolute() for name, path in listed or ()}
+def files_of(databases: list[Row]) -> dict[str, Path]:
+    """From rows of duckdb_databases() that start with DUCKDB_FILE."""
+    return {
+        name: Path(path).absolute()
+        for name, kind, path, *_ in databases
+        if path and kind == "duckdb"
+    }
 
 
 @contextmanager

@@ -110,6 +110,15 @@ def test_duckdb_search_path_stops_at_another_database(on_duckdb):
     assert read_session(on_duckdb).schemas == ("a,b",)
 
 
+def test_the_target_schema_is_searched_unless_another_hides_its_names(connection):
+    [default] = read_session(connection).schemas
+    connection.target_schema = "marts"
+    connection.run("create schema marts; create table marts.orders (id int)")
+    assert read_session(connection).schemas == (default, "marts")
+    connection.run("create view orders as select 1 as id")
+    assert read_session(connection).schemas == (default,)
+
+
 def test_postgres_constraints_that_prove_nothing(on_postgres):
     on_postgres.run(
         """create table target (id int primary key);

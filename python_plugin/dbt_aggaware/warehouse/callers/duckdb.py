@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dbt_aggaware.catalog.model import Relation
 from dbt_aggaware.rewrite.result import Conditions, Parameters
 from dbt_aggaware.statement_kinds import Kind
 from dbt_aggaware.warehouse.callers.base import WRITTEN, Caller, Reads, Unroutable, shadowed
 from dbt_aggaware.warehouse.connection import (
-    DUCKDB_FILES,
+    DUCKDB_FILE,
     Answer,
     Connection,
     DbapiConnection,
@@ -25,6 +25,13 @@ from dbt_aggaware.warehouse.freshness.signals import file_signal
 
 _USUAL_SETTINGS = {"default_collation": "", "integer_division": False, "Calendar": "gregorian"}
 """Settings that change what a query means, and that a rollup's build does not record."""
+
+
+class _Mark(NamedTuple):
+    """Differs after any commit, and while any transaction holds changes."""
+
+    files: str
+    memory: tuple[Any, ...]
 
 
 class DuckDBCaller(Caller):
@@ -39,7 +46,8 @@ class DuckDBCaller(Caller):
         self._last_statement: int | None = None
         self._unshadowed: set[Relation] = set()
         self._in_transaction = False
-        self._state_at_begin: Hashable = None
+        self._mark: _Mark | None = None
+        """From before the open transaction, if any, began."""
 
     @property
     def inspector(self) -> Connection:
@@ -47,76 +55,73 @@ class DuckDBCaller(Caller):
 
     def _check(self, reads: Reads, bare: tuple[Relation, ...]) -> Conditions:
         [(number, transaction)] = self.connection.rows("select current_query_id(), txid_current()")
-        undisturbed = self._last_statement == number - 1
-        if undisturbed and self.session and self._unshadowed.issuperset(bare):
+        if self._last_statement != number - 1:
+            self._unshadowed.clear()
+        elif self.session and self._unshadowed.issuperset(bare):
             self._last_statement = number
-            if self._in_transaction and not self._unwritten:
-                raise Unroutable(WRITTEN)
             return Conditions(self.session)
 
         self._last_statement = None
-        if not undisturbed:
-            self._unshadowed.clear()
         columns = [
-            "current_query_id(), txid_current()",
-            DUCKDB_FILES,
-            f"[{', '.join(map(self._is_unshadowed, bare))}]",
+            f"{DUCKDB_FILE}, current_query_id(), txid_current(), {SESSION}",
             *(f"current_setting('{name}')" for name in _USUAL_SETTINGS),
-            SESSION,
+            *map(self._is_unshadowed, bare),
         ]
-        [(number, next_transaction, files, unshadowed, *settings)] = self.connection.rows(
-            f"select {', '.join(columns)}"
-        )
-        for (name, usual), value in zip(_USUAL_SETTINGS.items(), settings, strict=False):
-            if value != usual:
+        databases = self.connection.rows(f"select {', '.join(columns)} from duckdb_databases()")
+        self._second.files = files_of(databases)
+        number, next_transaction, database, search_path, time_zone, *rest = databases[0][3:]
+        for name, usual in _USUAL_SETTINGS.items():
+            if rest.pop(0) != usual:
                 raise Unroutable(f"this session sets {name}, which changes what queries mean")
-        for table, is_itself in zip(bare, unshadowed, strict=True):
+        for table, is_itself in zip(bare, rest, strict=True):
             if not is_itself:
                 raise shadowed(table)
-        self._last_statement = number
+
         self._in_transaction = transaction == next_transaction
-        self._second.files = files_of(files)
-        # A transaction reads the data as it was at its start, and freshness is judged by the
-        # files as they are now.
-        if self._in_transaction and not (self._unwritten and self._state_at_begin == self._state()):
-            self._last_statement = None
-            raise Unroutable(WRITTEN)
+        if self._in_transaction:
+            # It reads the data as it was at its start, and freshness goes by the files as they are.
+            if not (self._unwritten and self._mark and self._mark == self._take_mark()):
+                self._mark = None
+                raise Unroutable(WRITTEN)
+            number += 1
+        self._last_statement = number
         self._unshadowed.update(bare)
-        return Conditions(session_of(*settings[len(_USUAL_SETTINGS) :]))
+        return Conditions(session_of(database, search_path, time_zone))
 
     def _is_unshadowed(self, table: Relation) -> str:
         """Comparing plans takes the same time however many tables there are. Listing does not."""
-        by_name, in_full = (
-            f"json_serialize_plan({self.connection.literal(f'from {self.connection.quote(name)}')})"
+        literal, quote = self.connection.literal, self.connection.quote
+        return " = ".join(
+            f"json_serialize_plan({literal(f'select 1 from {quote(name)}')})"
             for name in (table.name, table)
         )
-        return f"{by_name} = {in_full}"
 
-    def _state(self) -> Hashable:
-        """Differs after a commit, and while any transaction holds changes."""
-        [(files, memory)] = self.connection.rows(
-            f"""select {DUCKDB_FILES}, list(memory_usage_bytes + temporary_storage_bytes)
-                from duckdb_memory() where tag in ('TRANSACTION', 'IN_MEMORY_TABLE')"""
-        )
+    def _take_mark(self) -> _Mark:
+        files = self._file_states()
+        usage = self.connection.rows("from duckdb_memory()")
         self._count()
-        paths = [f"{path}{ending}" for path in files_of(files).values() for ending in ("", ".wal")]
-        return file_signal("", paths).value, tuple(memory)
+        return _Mark(files, tuple(u for u in usage if u[0] in ("TRANSACTION", "IN_MEMORY_TABLE")))
+
+    def _file_states(self) -> str:
+        files = self._second.database_files().values()
+        return file_signal("", (f"{file}{end}" for file in files for end in ("", ".wal"))).value
 
     @contextmanager
     def running(self, kind: Kind) -> Iterator[None]:
-        state = None
+        mark = None
         if kind is Kind.BEGIN:
             with suppress(WarehouseError):
-                state = self._state()
+                holds = self._mark and self._mark.files == self._file_states()
+                mark = self._mark if holds else self._take_mark()
         elif kind in (Kind.WRITE, Kind.OTHER):
-            self._last_statement = None
+            self._last_statement = self._mark = None
         with super().running(kind):
             yield
         # Outside a transaction, `commit()` runs no statement.
         if kind is not Kind.END or self._in_transaction:
             self._count()
         if kind is Kind.BEGIN:
-            self._state_at_begin, self._unwritten, self._in_transaction = state, True, True
+            self._mark, self._unwritten, self._in_transaction = mark, True, True
         elif kind is Kind.END:
             self._in_transaction = False
 
@@ -152,5 +157,5 @@ class _SecondSession(Connection):
 
     def database_files(self) -> Mapping[str, Path]:
         if self.files is None:
-            self.files = files_of(self.rows(f"select {DUCKDB_FILES}")[0][0])
+            self.files = files_of(self.rows(f"select {DUCKDB_FILE} from duckdb_databases()"))
         return self.files

@@ -19,6 +19,8 @@ _TOKEN = re.compile(r""""[^"]*"|'(?:[^'\\]|\\.)*'|--[^\n]*|/\*.*?\*/|[\w$]+""", 
 
 
 class Engine(ABC):
+    NAMES = ""
+    """Where there is a search path: the lowered schema, and the name, of all in schemas `{}`."""
     counts_groups_quickly = False
     """Whether a query can wait for `groups`."""
 

@@ -27,6 +27,8 @@ _PATH_ENTRY = re.compile(r'(?:("(?:[^"]|"")*"|[^".,]+)\.)?("(?:[^"]|"")*"|[^".,]
 
 
 class DuckDB(Engine):
+    NAMES = """select lower(table_schema), lower(table_name) from system.information_schema.tables
+        where table_catalog = current_database() and lower(table_schema) in ({})"""
     counts_groups_quickly = True
 
     def session(self) -> Session:

@@ -72,6 +72,9 @@ where c.relkind in ('r', 'p', 'v', 'm', 'f')
 
 
 class Postgres(Engine):
+    NAMES = """select lower(nspname), relname::text
+        from pg_class join pg_namespace n on n.oid = relnamespace
+        where lower(nspname) in ({}) and relkind in ('r', 'p', 'v', 'm', 'f')"""
     counts_groups_quickly = True
 
     def session(self) -> Session:
