@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -45,8 +48,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        argv = sys.argv[1:]
+        _prepare_process()
     try:
-        status = _run(sys.argv[1:] if argv is None else argv)
+        status = _run(argv)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -60,6 +66,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"aggaware: error: {_describe(error)}")
         return ERROR
     return status
+
+
+def _prepare_process() -> None:
+    # Collecting garbage among the imports, and again at exit, takes a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # SQL goes out as it came in, whatever the platform's encoding and line ends.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -21,7 +21,7 @@ from functools import partial
 from pathlib import Path
 
 from dbt_aggaware.cli import options
-from dbt_aggaware.cli.output import print_json
+from dbt_aggaware.cli.output import note, print_json
 from dbt_aggaware.errors import AggawareError
 
 
@@ -77,8 +77,13 @@ def _any_rollup_fails(args: argparse.Namespace) -> bool:
     names = args.only or [rollup.name for rollup in catalog.rollups]
     if not names:
         raise AggawareError("the project has no rollups: none has `meta.materialized_query`")
+    unrecorded = False
     if external := [r.name for r in catalog.rollups if r.external and r.name in names]:
-        record_verified(project, external)
+        try:
+            record_verified(project, external)
+        except AggawareError as error:  # A role that only reads can still compare.
+            note(f"Could not record {', '.join(external)}: {error}")
+            unrecorded = True
         catalog = load_catalog(path)
 
     chosen = sorted((r for r in catalog.rollups if r.name in names), key=lambda r: r.name)
@@ -91,7 +96,7 @@ def _any_rollup_fails(args: argparse.Namespace) -> bool:
         print_json([asdict(c) | {"failed": c.failed} for c in comparisons])
     else:
         print(f"\n{rollups_summary(comparisons)}")
-    return any(comparison.failed for comparison in comparisons)
+    return unrecorded or any(comparison.failed for comparison in comparisons)
 
 
 def _any_query_fails(args: argparse.Namespace) -> bool:
