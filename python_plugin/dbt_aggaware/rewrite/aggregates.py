@@ -126,8 +126,12 @@ class Merger:
         )
 
     def _count(self, measure: Measure) -> Term:
-        total = call("coalesce", aggregate("sum", self.partials.count(measure.conditions)), ZERO)
-        return cast_to(total, self._dialect.named_type("count"), self._dialect)
+        rows = self.partials.count(measure.conditions)
+        total = cast_to(aggregate("sum", rows), self._dialect.named_type("count"), self._dialect)
+        cover = self._translate.cover
+        has_rows = cover.block.keys and not (cover.block.grouping_sets or cover.is_padded)
+        is_stored = rows.op == "column" and self._translate.used[rows.value[1]].is_count
+        return total if has_rows and is_stored else call("coalesce", total, ZERO)
 
     def _sum(self, measure: Measure) -> Term:
         assert measure.argument is not None
@@ -179,7 +183,7 @@ class Merger:
         """
         argument, partials = measure.argument, self.partials
         assert argument is not None
-        if not self._is_double(argument):
+        if not (self._dialect.spreads_are_floats or self._is_double(argument)):
             raise Miss(
                 "the variance of {} is a decimal, whose last digits a merge would change", argument
             )

@@ -15,6 +15,7 @@ from dbt_aggaware.dialects.sketches import BITMAP
 from dbt_aggaware.rewrite.measures import measure_of, without_conditions
 from dbt_aggaware.sql.blocks import Block, Join, Output, Source
 from dbt_aggaware.sql.inference import cast_to, type_of
+from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.templates import INPUT, filled
 from dbt_aggaware.sql.terms import (
     ZERO,
@@ -24,6 +25,7 @@ from dbt_aggaware.sql.terms import (
     call,
     conjuncts,
     only_if,
+    operation,
     replace,
     subterms,
 )
@@ -36,6 +38,7 @@ def by_bucket(block: Block, dialect: Dialect) -> Block | None:
     """The block in two levels, of which the lower is its one source."""
     if BITMAP not in dialect.sketches or block.keys is None or block.grouping_sets:
         return None
+    block = block.with_result_terms(lambda term: replace(term, lambda t: _as_quotient(t, dialect)))
     aggregates = dict.fromkeys(t for t in subterms(block.result_terms()) if t.op == "aggregate")
     distinct = [t for t in aggregates if t.value == _COUNT_DISTINCT and len(t.args) == 2]
     counted = {without_conditions(term.args[1])[0] for term in distinct}
@@ -63,6 +66,22 @@ def by_bucket(block: Block, dialect: Dialect) -> Block | None:
     result = block.with_result_terms(lambda term: replace(term, upper.get))
     keys = tuple(upper[key] for key in block.keys)
     return result._replace(joins=(Join(source),), where=(), keys=keys)
+
+
+def _as_quotient(term: Term, dialect: Dialect) -> Term | None:
+    """An average by its sum and its count, which both add up over buckets."""
+    measure = measure_of(term, dialect) if term.op == "aggregate" else None
+    if measure is None or measure.function != "avg" or measure.argument is None:
+        return None
+    of, argument = type_of(measure.argument, dialect), only_if(measure.conditions, measure.argument)
+    total, count = aggregate("sum", argument), aggregate("count", argument)
+    if dialect.is_float_statistic(of):
+        total = cast_to(total, dialect.named_type("double"), dialect)
+        return operation("/", total, call("nullif", count, ZERO))
+    try:
+        return dialect.exact_average(total, count, of) if of.is_exact else None
+    except Miss:
+        return None
 
 
 def _bits_set(count: Term, dialect: Dialect) -> Term:

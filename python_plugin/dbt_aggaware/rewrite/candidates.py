@@ -7,7 +7,8 @@ bit set of candidates. Each is put in normal form the first time that it is need
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, pairwise
 
 from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Table
 from dbt_aggaware.rewrite.cost import scan_cost
@@ -20,6 +21,7 @@ from dbt_aggaware.sql.statement import Statement
 from dbt_aggaware.sql.terms import Term
 
 _WORD = re.compile(r"\w+")
+_NESTS = re.compile(r"(?i)(?:\(\s*select|union|intersect|except|sets|cube\s*\(|rollup\s*\()")
 
 
 def words_of(text: str) -> set[str]:
@@ -45,6 +47,7 @@ class Candidates:
                 scan_cost(tables[rollup.relation]) if rollup.relation in tables else 0
             ),
         )
+        self._positions = {rollup.name: at for at, rollup in enumerate(self.rollups)}
         self._by_word: dict[str, int] = {}
         self.joining = 0
         """The rollups that may read several tables."""
@@ -52,7 +55,7 @@ class Candidates:
         for position, rollup in enumerate(self.rollups):
             words = self._through_views(words_of(rollup.definition))
             self.joining |= (len(words & self._tables.keys()) > 1) << position
-            self.nesting |= (rollup.definition.lower().count("select") > 1) << position
+            self.nesting |= bool(_NESTS.search(rollup.definition)) << position
             if rollup.relation in tables:
                 words |= words_of(" ".join(tables[rollup.relation].columns))
             for word in words:
@@ -121,10 +124,17 @@ class Candidates:
 
     def nearest(self, block: Block, mask: int, count: int) -> list[int]:
         """Those that mention the most of the block's columns."""
+        within = [mask]
+        for needed in {self.mask(name) for _, name in _needed_columns(block)}:
+            # within[n] holds those that lack at most n of the columns so far.
+            within = [within[0] & needed, *(a | b & needed for a, b in pairwise([*within, mask]))]
+        exactly = (b & ~a for a, b in pairwise([0, *within]))
+        return list(islice(chain.from_iterable(map(positions, exactly)), count))
+
+    def lacking(self, block: Block) -> Callable[[Rollup], int]:
+        """How many of the block's columns a rollup does not mention."""
         masks = [self.mask(name) for _, name in _needed_columns(block)]
-        return sorted(positions(mask), key=lambda at: -sum(each >> at & 1 for each in masks))[
-            :count
-        ]
+        return lambda rollup: sum(not mask >> self._positions[rollup.name] & 1 for mask in masks)
 
     def summary(self, position: int) -> tuple[Summary, frozenset[Relation]]:
         """A rollup in normal form, and the catalog entries that this rests on."""

@@ -76,4 +76,4 @@ def _share_of_time(values: Values, span: tuple[str, str] | None) -> float:
         sum((b - a).total_seconds() for a, b in zip(edges[::2], edges[1::2], strict=False)) / 86400
     )
     whole = (last - first).days + 1 if span else _UNKNOWN_SPAN_DAYS
-    return min(1.0, (days + 1) / whole)
+    return min(1.0, float(days + 1) / whole)

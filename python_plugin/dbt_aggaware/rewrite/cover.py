@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from dbt_aggaware.rewrite.lossless import matches_exactly_once, without_extras
-from dbt_aggaware.rewrite.pairing import Pairing, are_equivalent, moved
+from dbt_aggaware.rewrite.pairing import Pairing, are_equivalent, moved, same_subquery
 from dbt_aggaware.rewrite.setting import Setting
 from dbt_aggaware.rewrite.summary import Summary
 from dbt_aggaware.sql.blocks import Block, Join, Source
@@ -13,8 +13,9 @@ from dbt_aggaware.sql.canonical import Canonical, equal_columns
 from dbt_aggaware.sql.implication import Premises
 from dbt_aggaware.sql.joins import interchangeable
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.terms import Term, sources_in
+from dbt_aggaware.sql.terms import Term, sources_in, subterms
 
+_FULL = ["inner", "full"]
 _OTHER_JOIN = "it joins {} in another way than the query does"
 
 
@@ -49,8 +50,14 @@ class Cover:
         self.missing = self._missing_filters()
         """The rollup's conditions that some of the query's rows may fail."""
 
+    def _moved(self, leaf: Term) -> Term:
+        if leaf.op == "column":
+            return moved(leaf, self.pairing)
+        theirs = [term for term in subterms(self.summary.block.where) if term.op == "subquery"]
+        return same_subquery(leaf, theirs, self.dialect)
+
     def _column(self, column: Term) -> Term:
-        column = moved(column, self.pairing)
+        column = self._moved(column)
         return self.summary.equal.get(column, column)
 
     @cached_property
@@ -67,6 +74,14 @@ class Cover:
             # Nothing moves across a right or full join, so the covered tables must come first.
             if list(self.block.joins[: len(pairs)]) != self.covered:
                 raise Miss("its tables do not come first in a query with a right or full join")
+            if (
+                stored.is_rigid
+                and [j.kind for j in (*self.covered[:2], *stored.joins[:2])] == _FULL * 2
+            ):
+                # The two sides of a full join may change places.
+                first = {self.pairing[join.source].source for join in self.covered[:2]}
+                if first == {join.source for join in stored.joins[:2]}:
+                    pairs[:2] = zip(self.covered[:2], stored.joins[:2], strict=True)
             if stored.is_rigid and [join for _, join in pairs] != list(stored.joins):
                 raise Miss("it has a right or full join, with its tables in another order")
         elif len(pairs) > 1 and self.anchor.kind != "inner":
@@ -86,7 +101,7 @@ class Cover:
             return False
         if ours.kind == theirs.kind:
             # Equal columns are left apart: in a rigid block they are not yet equal at the join.
-            plain = Canonical(self.dialect, lambda column: moved(column, self.pairing))
+            plain = Canonical(self.dialect, self._moved)
             mine, their = (
                 (plain, plain)
                 if self.summary.block.is_rigid
@@ -109,7 +124,7 @@ class Cover:
         if not where and len(stored.joins) == 1:
             return []
         # The rollup's own equalities are what is to be proved, so only the query's are used.
-        plain = Canonical(dialect, lambda column: moved(column, self.pairing))
+        plain = Canonical(dialect, self._moved)
         known = [plain(term) for term in self.known]
         equal = equal_columns(known, lambda a, b: interchangeable(a, b, dialect))
         merged = Canonical(dialect, lambda column: equal.get(column, column))

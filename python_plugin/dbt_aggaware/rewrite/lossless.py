@@ -78,7 +78,7 @@ def matches_exactly_once(
     is_present: Callable[[Term], bool],
     setting: Setting,
 ) -> bool:
-    """The conditions are just a foreign key's, to a unique key, from columns that are never NULL."""
+    """The conditions are just a foreign key's: to a unique key, from columns with no NULL."""
     equated = _equated(source, conditions, setting)
     if len(equated) != len(conditions) or any(term.op != "column" for term in equated.values()):
         return False

@@ -143,7 +143,7 @@ class Matcher:
             if self._cover.held
             else False
         )
-        return is_own and not contains([term], "outer", "subquery") and self._held.imply(key)
+        return is_own and not contains([term], "outer") and self._held.imply(key)
 
     def _matched_rows(self, join: Join) -> Term:
         """Drops the rows that the rollup's left join padded."""

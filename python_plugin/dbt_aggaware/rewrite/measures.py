@@ -1,7 +1,7 @@
 """One description of an aggregate, however its condition is spelt.
 
-sum(x) FILTER (WHERE c)     sum(CASE WHEN c THEN x END)         sum of x, where c
-count(x)                    sum(CASE WHEN x IS NOT NULL THEN 1 ELSE 0 END)    rows, where x is not null
+sum(x) FILTER (WHERE c)  and  sum(CASE WHEN c THEN x END)    are the sum of x, where c
+count(x)                 and  count_if(x IS NOT NULL)        are the rows, where x is not NULL
 """
 
 from __future__ import annotations

@@ -55,11 +55,23 @@ def _partners(ours: Block, theirs: Source, dialect: Dialect) -> Iterator[tuple[S
 
 def moved(column: Term, pairing: Pairing) -> Term:
     """Their column for ours, if there is one."""
+    if column.op != "column":
+        return column
     source, name = column.value
     partner = pairing.get(source)
     if partner and partner.names is not None:
         name = partner.names.get(name)
     return Term("column", (partner.source, name)) if partner and name else column
+
+
+def same_subquery(ours: Term, candidates: Iterable[Term], dialect: Dialect) -> Term:
+    """The one of `candidates` that returns what ours does, or else ours."""
+    for theirs in candidates:
+        same = _same_outputs(ours.value.query, theirs.value.query, dialect)
+        is_whole = same and len(same) == len(theirs.value.query.outputs)
+        if same and is_whole and all(at in each for at, each in enumerate(same)):
+            return theirs
+    return ours
 
 
 def are_equivalent(ours: Iterable[Term], theirs: Iterable[Term], dialect: Dialect) -> bool:
@@ -69,7 +81,7 @@ def are_equivalent(ours: Iterable[Term], theirs: Iterable[Term], dialect: Dialec
 
 
 def _same_outputs(ours: Query, theirs: Query, dialect: Dialect) -> list[set[int]] | None:
-    """If both return the same rows: for each of our outputs, the positions of theirs that equal it."""
+    """If both return the same rows: for each of our outputs, which of theirs equal it."""
     if isinstance(ours, Block) and isinstance(theirs, Block):
         options = (
             _same_in_blocks(ours, theirs, p, dialect) for p in pairings(ours, theirs, dialect)
@@ -120,11 +132,13 @@ def _same_in_blocks(
         return None
     filters = [(a.on, b.on) for a, b in paired]
     filters += [(ours.where, theirs.where), (ours.having, theirs.having)]
+    collect = list if ours.grouping_sets else set
     is_same = (
         all(a.kind == b.kind for a, b in paired)
         and (ours.distinct, ours.keys is None) == (theirs.distinct, theirs.keys is None)
-        and not (ours.grouping_sets or theirs.grouping_sets or ours.qualify or theirs.qualify)
-        and set(map(mine, ours.keys or ())) == set(map(plain, theirs.keys or ()))
+        and not (ours.qualify or theirs.qualify)
+        and ours.grouping_sets == theirs.grouping_sets
+        and collect(map(mine, ours.keys or ())) == collect(map(plain, theirs.keys or ()))
         and all(are_equivalent(map(mine, a), map(plain, b), dialect) for a, b in filters)
     )
     if not is_same:

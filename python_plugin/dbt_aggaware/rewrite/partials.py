@@ -83,7 +83,7 @@ class Partials:
         )
 
     def _always_holds(self, condition: Term) -> bool:
-        """On the rows that the rollup stands for and the query reads. The condition is canonical."""
+        """Whether a canonical condition holds on all the covered rows that the query reads."""
         return self.is_proved(condition) or self._cover.premises.imply(condition)
 
     def is_proved(self, condition: Term) -> bool:
@@ -220,6 +220,7 @@ class Partials:
     def total(self, argument: Term, conditions: Conditions) -> Term:
         """NULL where no row has a value. Its type is at least as wide as the sum's."""
         argument, inner = without_conditions(argument)
+        inner = [each for each in inner if each != is_not_null(argument)]
         return self._under(
             "sum", argument, [*conditions, *inner], lambda rest: self._derived_total(argument, rest)
         )
@@ -311,7 +312,8 @@ class Partials:
         otherwise = self._constant(args[2]) if len(args) == 3 and not conditions else None
         if otherwise is None or when_present(args[2], self._dialect):
             return None
-        test = conjuncts(args[0])
+        is_coalesce = args[0] == is_not_null(args[1])
+        test = when_present(args[1], self._dialect) if is_coalesce else conjuncts(args[0])
         chosen = self._part(args[1], test, wanted)
         absent = [each for each in when_present(args[1], self._dialect) if each not in test]
         is_never_null = all(self._always_holds(self._cover.canonical(each)) for each in absent)

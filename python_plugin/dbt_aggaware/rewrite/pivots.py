@@ -64,16 +64,16 @@ def pivot_input(pivot: exp.Pivot, rows: Block, statement: Statement) -> Block:
     if not functions or named & functions.keys():
         raise Miss("its PIVOT has no aggregate, or groups by a column that it aggregates")
     outputs, keys = [], []
-    for name, term in rows.outputs:
-        key = dialect.fold(name or "")
+    for label, term in rows.outputs:
+        key = dialect.fold(label or "")
         if key in functions:
             once = aggregate(functions[key], term)
             found = type_of(once, dialect)
             if not found.sql or type_of(aggregate(functions[key], once), dialect) != found:
                 raise Miss("aggregating {} twice would change its type", term)
-            outputs.append(Output(name, once))
+            outputs.append(Output(label, once))
         elif key in named or not pivot.args.get("group"):
-            outputs.append(Output(name, term))
+            outputs.append(Output(label, term))
             keys.append(term)
     return rows._replace(outputs=tuple(outputs), keys=tuple(keys))
 

@@ -19,7 +19,8 @@ from dbt_aggaware.rewrite.summary import Summary
 from dbt_aggaware.sql.blocks import Block, Join, Output, Source
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.terms import Term, contains, sources_in
+from dbt_aggaware.sql.terms import Term, columns_in, contains, sources_in
+from dbt_aggaware.sql.types import UNKNOWN
 
 SMALLEST_TABLE = 50_000
 LEAST_FAN_OUT = 3
@@ -71,7 +72,9 @@ def aggregated_early(
             outputs=tuple(cast), keys=tuple(t for _, t in cast[: len(keys)])
         )
         types = {name: type_of(term, dialect) for name, term in cast if name}
-    if not all(each.sql for each in types.values()):
+    if any(type_of(c, dialect) == UNKNOWN for c in columns_in(*own, *keys)) or not all(
+        type_of(term, dialect).sql for term in demand.aggregates
+    ):
         raise Miss("the type of a partial aggregate is not certain")
     summary = Summary(
         Rollup(source.alias, Relation("", "", ""), ""),

@@ -10,13 +10,14 @@ from dbt_aggaware.rewrite.bitmaps import BUCKET, by_bucket
 from dbt_aggaware.rewrite.candidates import Candidates, positions
 from dbt_aggaware.rewrite.cost import cost_of, least_cost, scan_cost, source_cost
 from dbt_aggaware.rewrite.cover import Cover
+from dbt_aggaware.rewrite.flattening import one_level
 from dbt_aggaware.rewrite.matching import Match, Matcher
+from dbt_aggaware.rewrite.operands import aggregated_by_operand
 from dbt_aggaware.rewrite.pairing import pairings
 from dbt_aggaware.rewrite.placement import placements
-from dbt_aggaware.rewrite.reshaping import aggregated_by_operand, collapsed
 from dbt_aggaware.rewrite.result import Statistics
 from dbt_aggaware.rewrite.setting import Setting
-from dbt_aggaware.rewrite.summary import Summary
+from dbt_aggaware.rewrite.summary import Summary, as_a_whole
 from dbt_aggaware.rewrite.translation import Lacking
 from dbt_aggaware.sql.blocks import Block, Nested, Query, SetOperation, Source
 from dbt_aggaware.sql.miss import Miss
@@ -63,6 +64,7 @@ class Planner:
             )
         self._stale = dict(setting.conditions.stale)
         self.may_serve_set_operations = bool(candidates.nesting & self._allowed)
+        self._routes: dict[int, tuple[Block, bool]] = {}
         self.steps: list[Step] = []
         self.misses: list[tuple[Rollup, Miss]] = []
 
@@ -79,11 +81,14 @@ class Planner:
     def _route_own_level(self, block: Block, as_set: bool) -> Block | None:
         if routed := self._route_tables(block, as_set) or self._route_by_bucket(block):
             return routed
-        if not any(join.source.query for join in block.joins):
-            return None
         misses = len(self.misses)
-        merged = collapsed(block, self._setting)
-        if routed := merged and self._route_tables(merged, as_set):
+        whole = as_a_whole(block, self._dialect) if self._candidates.nesting else None
+        if routed := whole and self._route_tables(whole, as_set):
+            return routed
+        # Levels are merged only where that gains something, as the outer one is then retyped.
+        merged = one_level(block, self._dialect)
+        gains = merged and (block.keys is not None or not self._routes_inside(block))
+        if merged and gains and (routed := self._route_tables(merged, as_set)):
             return routed
         for reshaped, source in aggregated_by_operand(block, self._setting):
             assert source.query is not None
@@ -93,6 +98,17 @@ class Planner:
                 return reshaped
         del self.misses[misses:]
         return None
+
+    def _routes_inside(self, block: Block) -> bool:
+        inner = block.joins[0].source.query
+        assert isinstance(inner, Block)
+        if id(inner) not in self._routes:
+            is_over_block = len(inner.joins) == 1 and isinstance(inner.joins[0].source.query, Block)
+            routes = (is_over_block and self._routes_inside(inner)) or bool(
+                self._cheapest(inner, False)
+            )
+            self._routes[id(inner)] = inner, routes
+        return self._routes[id(inner)][1]
 
     def _route_by_bucket(self, block: Block) -> Block | None:
         reshaped = by_bucket(block, self._dialect) if self._candidates.mask(BUCKET) else None
@@ -175,9 +191,13 @@ class Planner:
             step = self._attempt(block, position, as_set, failures)
             if step and (best is None or step.saving > best.saving):
                 best = step
-        if best is None and len(self.misses) == misses and not self.steps:
+        if best is None and len(self.misses) < misses + _NEAREST and not self.steps:
             for position in candidates.nearest(block, related & ~likely, _NEAREST):
                 self._attempt(block, position, as_set, set())
+        if len(self.misses) > misses and (best is None or self._explain):
+            lacks = candidates.lacking(block)
+            for rollup, miss in self.misses[misses:]:
+                miss.distance = lacks(rollup)
         return best
 
     def _may_beat(self, best: Step, position: int) -> bool:

@@ -23,7 +23,7 @@ class Conditions(NamedTuple):
     unproved: frozenset[Relation] = frozenset()
     """Tables whose keys are no longer proved."""
     barred: frozenset[tuple[Relation, str]] = frozenset()
-    """Tables that are altered, shadowed or unreadable, and why. Queries on them stay as they are."""
+    """Tables that are altered, shadowed or unreadable, and why. Queries on them are left."""
 
 
 class Statistics(Protocol):

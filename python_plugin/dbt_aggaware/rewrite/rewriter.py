@@ -136,7 +136,8 @@ class Rewriter:
             if relation in context.tables:
                 raise Miss("{}: {}", str(relation), why)
         result = Rewrite(sql, parameters)
-        shown = planner.misses if explain else planner.misses[:MOST_REASONS]
+        nearest = sorted(planner.misses, key=lambda each: each[1].distance)
+        shown = nearest if explain else nearest[:MOST_REASONS]
         result.near_misses = list(
             dict.fromkeys(NearMiss(r.name, *self._explained(miss)) for r, miss in shown)
         )
@@ -182,9 +183,8 @@ def _report(result: Rewrite, steps: list[Step]) -> None:
     errors = [step.match.error for step in steps if step.match.error is not None]
     result.approximate, result.expected_error = bool(errors), max(errors, default=None)
     routed = [step for step in steps if step.rollup]
-    before = [
-        s.table and s.table.rows for step in routed for s in step.match.replaced if s not in made
-    ]
+    bases = [s.table for step in routed for s in step.match.replaced if s not in made]
+    before = [table.rows if table else None for table in bases]
     after = [step.rows for step in last if step.rollup]
     if routed and None not in before and None not in after:
         result.rows_before, result.rows_after = sum(filter(None, before)), sum(filter(None, after))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dbt_aggaware.dialects.sketches import Answer
 from dbt_aggaware.rewrite.partials import Partials
-from dbt_aggaware.rewrite.sketch_shapes import SIZE, Use, use_of
+from dbt_aggaware.rewrite.sketch_shapes import Use, use_of
 from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.rewrite.translation import Translation
 from dbt_aggaware.sql.inference import cast_to, type_of
@@ -39,7 +39,7 @@ class Sketches:
                     self.note_error(error)
                 self.rows += built.sketch.rows
                 return result
-        refusal = refusal or self._finished_estimate(term)
+        refusal = refusal or self._lack_of_sketch(term)
         if refusal:
             raise refusal
         return None
@@ -104,19 +104,22 @@ class Sketches:
         column = only_if(constant, self._translate.read(stored))
         return filled(built.sketch.merge, {**built.numbers, "_s": column}, self._dialect)
 
-    def _finished_estimate(self, term: Term) -> Miss | None:
-        """Why not, if the rollup stores this very estimate instead of its sketch."""
+    def _lack_of_sketch(self, term: Term) -> Miss | None:
+        """What to store, if `term` is an estimate that some sketch would give."""
         cover, dialect = self._cover, self._dialect
-        for sketch in dialect.sketches if cover.canonical(term) in cover.summary.results else ():
+        is_stored = cover.canonical(term) in cover.summary.results
+        name = term.value.name if term.op == "aggregate" else ""
+        if not (is_stored or dialect.synonyms.get(name, name) in dialect.estimators):
+            return None
+        for sketch in dialect.sketches:
             for answer in sketch.answers:
                 asked = answer.promise and use_of(answer.asked, sketch, term, dialect)
                 if not asked:
                     continue
-                reason = "it stores the finished estimate {0}, which does not roll up"
-                if not sketch.stands_for or (not sketch.usual_size and SIZE in sketch.builds[0]):
-                    return Miss(
-                        reason, term, asked.argument, advice="store a sketch of {1} instead"
-                    )
-                build = filled(sketch.builds[0], {INPUT: asked.argument}, dialect)
-                return Miss(reason, term, build, advice="store {1} instead")
+                wanted = f"a {sketch.measure} of {{1}}" if sketch.measure else sketch.builds[0]
+                advice = f"store {wanted.replace(INPUT, '{1}')}"
+                if is_stored:
+                    reason = "it stores the finished estimate {0}, which does not roll up"
+                    return Miss(reason, term, asked.argument, advice=f"{advice} instead")
+                return Miss("it has no sketch for {0}", term, asked.argument, advice=advice)
         return None

@@ -12,8 +12,14 @@ from dbt_aggaware.rewrite.summary import as_block
 from dbt_aggaware.sql.binder import Binder
 from dbt_aggaware.sql.blocks import Block, Source
 from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.places import check_outer_order, ignores_duplicates
 from dbt_aggaware.sql.printer import Printer, indented
 from dbt_aggaware.sql.statement import Span
+
+
+def _is_whole_query(node: exp.Expr) -> bool:
+    is_link = isinstance(node.parent, exp.SetOperation)
+    return isinstance(node, exp.Select) or (isinstance(node, exp.SetOperation) and not is_link)
 
 
 class Splicer:
@@ -86,7 +92,7 @@ class Splicer:
             )
             if pivot and self._attempt(lambda each: self._replace_pivot_input(each, pivot), node):  # noqa: B023
                 nodes += node.args.get("pivots") or ()
-            elif isinstance(node, exp.Select | exp.SetOperation) or node.args.get("with_"):
+            elif _is_whole_query(node) or node.args.get("with_"):
                 self._visit(node)
             else:
                 if isinstance(node, exp.Table) and self._statement.has_ctes:
@@ -139,14 +145,14 @@ class Splicer:
             if not node.args.get("from_"):
                 return False
             query = self._binder.in_place(node)
-        elif self._planner.may_serve_set_operations and not isinstance(
-            node.parent, exp.SetOperation
-        ):
-            query = self._binder.query(node)
+        elif self._planner.may_serve_set_operations:
+            query = self._binder.set_operation(node, also=("order", "limit", "offset"))
+            check_outer_order(node.this, self._statement)
         else:
             return False
-        routed = self._planner.route(as_block(query, self._dialect), _ignores_duplicates(node))
+        routed = self._planner.route(as_block(query, self._dialect), ignores_duplicates(node))
         if routed:
+            check_outer_order(node, self._statement)
             self._splice(self._span(node), routed._replace(limit=""), node)
         return bool(routed)
 
@@ -212,22 +218,3 @@ class Splicer:
                 frame.format(text) + " " * self._statement.text[span[1] : span[1] + 1].isalnum(),
             )
         )
-
-
-def _ignores_duplicates(node: exp.Expr) -> bool:
-    """Under IN, ANY, EXISTS, a semi join, or a set operation that removes duplicates."""
-    while isinstance(node.parent, exp.Subquery) and not any(
-        node.parent.args.get(k) for k in ("limit", "offset", "pivots", "sample")
-    ):
-        node = node.parent
-    parent = node.parent
-    if isinstance(parent, exp.SetOperation):
-        return bool(parent.args.get("distinct"))
-    if isinstance(parent, exp.Join):
-        return parent.kind in ("SEMI", "ANTI") and node.arg_key == "this"
-    is_list = (
-        isinstance(parent, exp.In)
-        and node.arg_key == "query"
-        and not isinstance(node.this, exp.Subquery)
-    )
-    return is_list or isinstance(parent, exp.Exists | exp.Any | exp.All)

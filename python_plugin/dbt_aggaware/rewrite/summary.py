@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dbt_aggaware.catalog.model import Rollup
 from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.rewrite.flattening import one_level
 from dbt_aggaware.rewrite.measures import as_row_count, measure_of
 from dbt_aggaware.rewrite.sketch_shapes import Use, sketches_built_by
 from dbt_aggaware.sql.blocks import Block, Join, Output, Query, Source, blocks_of
@@ -19,7 +20,7 @@ from dbt_aggaware.sql.joins import interchangeable
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.printer import show
 from dbt_aggaware.sql.sessions import depends_on_clock, settings_needed
-from dbt_aggaware.sql.terms import Term, columns_in, contains, subterms
+from dbt_aggaware.sql.terms import Term, columns_in, subterms
 from dbt_aggaware.sql.types import COLLATED, Type
 
 
@@ -32,6 +33,10 @@ class Stored(NamedTuple):
     settings: frozenset[str]
     """Session settings that its value depends on."""
 
+    @property
+    def is_count(self) -> bool:
+        return self.term.op == "aggregate" and self.term.value.name == "count"
+
 
 class Summary:
     def __init__(
@@ -41,7 +46,9 @@ class Summary:
         self.is_virtual = not rollup.definition
         """Computed by the query that reads it, so the clock and the session are the same."""
         self.dialect = dialect
-        self.block = block = _as_grouping(as_block(definition, dialect))
+        block = as_block(definition, dialect)
+        block = block if self.is_virtual else one_level(block, dialect) or block
+        self.block = block = as_a_whole(block, dialect) or _as_grouping(block)
         if not self.is_virtual:
             _check_is_repeatable(block)
         self.equal = equal_columns(block.where, lambda a, b: interchangeable(a, b, dialect))
@@ -135,8 +142,24 @@ class Summary:
 
 def as_block(query: Query, dialect: Dialect) -> Block:
     """A set operation as `SELECT * FROM (...)`."""
-    if isinstance(query, Block):
-        return query
+    return query if isinstance(query, Block) else _selected_from(query, dialect)
+
+
+def as_a_whole(block: Block, dialect: Dialect) -> Block | None:
+    """Grouping sets as `SELECT * FROM (...)`, as they serve only the very same query."""
+    outputs = [term for _, term in block.outputs]
+    if (
+        not block.grouping_sets
+        or block.qualify
+        or any(key not in outputs for key, _ in block.order)
+    ):
+        return None
+    whole = _selected_from(block._replace(order=(), limit=""), dialect)
+    order = tuple((whole.outputs[outputs.index(key)].term, way) for key, way in block.order)
+    return whole._replace(order=order, limit=block.limit)
+
+
+def _selected_from(query: Query, dialect: Dialect) -> Block:
     names = [f"column_{position}" for position in range(len(query.outputs))]
     source = Source(
         "operands", dict(zip(names, output_types(query, dialect), strict=True)), query=query
@@ -158,11 +181,12 @@ def _as_grouping(block: Block) -> Block:
 
 
 def _inner_terms(block: Block) -> list[Term]:
-    found = []
-    for join in block.joins:
-        for inner in blocks_of(join.source.query) if join.source.query else ():
-            found += [*inner.row_terms(), *inner.result_terms(), *_inner_terms(inner)]
-    return found
+    """Those of its subselects and subqueries, at any depth."""
+    terms = subterms([*block.row_terms(), *block.result_terms()])
+    queries = [join.source.query for join in block.joins if join.source.query]
+    queries += [term.value.query for term in terms if term.op == "subquery"]
+    inner = [each for query in queries for each in blocks_of(query)]
+    return [t for b in inner for t in (*b.row_terms(), *b.result_terms(), *_inner_terms(b))]
 
 
 def _check_is_repeatable(block: Block) -> None:
@@ -173,8 +197,8 @@ def _check_is_repeatable(block: Block) -> None:
     filters = [*block.where, *block.having, *(term for join in block.joins for term in join.on)]
     if depends_on_clock([*filters, *_inner_terms(block)]):
         raise Miss("its filter reads the clock, which has moved since it was built")
-    if contains([*filters, *_inner_terms(block)], "subquery"):
-        raise Miss("its filter has a subquery")
+    if any(term.op == "subquery" and term.args for term in subterms(filters)):
+        raise Miss("its filter has a correlated subquery")
     if any(join.source.table is None and join.source.query is None for join in block.joins):
         raise Miss("it reads a table that the catalog lacks")
     if any(join.kind in ("semi", "anti") for join in block.joins):

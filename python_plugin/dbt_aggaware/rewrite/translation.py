@@ -104,9 +104,9 @@ class Translation:
     def _by_stored_flag(self, test: Term) -> Term | None:
         """`n < 5` from a stored `n > 4`."""
         wanted = [values_of(test, self.dialect, truth) for truth in (True, False)]
-        for key, stored in (
-            self.summary.values.items() if all(wanted) and not self.cover.is_padded else ()
-        ):
+        if not all(wanted) or self.cover.is_padded:
+            return None
+        for key, stored in self.summary.values.items():
             found = [values_of(key, self.dialect, truth) for truth in (True, False)]
             if found == wanted:
                 return self.read(stored)
@@ -118,7 +118,7 @@ class Translation:
     def bucketing(self) -> Bucketing:
         summary, setting = self.summary, self.cover.setting
         is_checked = setting.conditions.session or not self.dialect.time_zone_sql or all(
-            "time_zone" in stored.settings for each in summary.buckets.values() for _, stored in each
+            "time_zone" in b.settings for each in summary.buckets.values() for _, b in each
         )  # fmt: skip
         zone = setting.session.time_zone or (None if self.dialect.time_zone_sql else "UTC")
         return Bucketing(
@@ -135,7 +135,7 @@ class Translation:
         return None
 
     def _check_twins(self, translated: Term) -> None:
-        """Grouping kept one of 0.0 and -0.0, or of 1.0 and 1.00, so nothing may tell them apart."""
+        """Grouping kept one of 0.0 and -0.0, or 1.0 and 1.00, so nothing may tell them apart."""
         for term in subterms([translated]):
             op, value, args = term
             is_blind = (

@@ -52,11 +52,9 @@ class Union:
     def take_edge(self, condition: Term) -> bool:
         """Takes over a bound on a time that cuts a bucket, if that is what `condition` is."""
         op, _, args = condition
-        for way, time, bound in (
-            ((op, *args), (MIRRORED[op], *args[::-1]))
-            if op in MIRRORED and op not in ("=", "<>")
-            else ()
-        ):
+        if op not in ("<", "<=", ">", ">="):
+            return False
+        for way, time, bound in ((op, args[0], args[1]), (MIRRORED[op], args[1], args[0])):
             of = type_of(time, self._dialect)
             if not of.is_time or contains([bound], "column", "outer", "subquery", "quantified"):
                 continue
@@ -77,7 +75,7 @@ class Union:
         dialect = self._dialect
         if moment := time_of(bound, like, dialect):
             edge = {">=": ceiling, ">": following}.get(op, floor)(moment, grain)
-            return edge and time_literal(edge, wanted)
+            return time_literal(edge, wanted) if edge else None
         is_time = bound.op != "string" and not contains([bound], "parameter")
         is_steady = wanted.kind != "zoned" or grain not in ("second", "minute", "hour")
         if not (is_time and is_steady and grain in ("hour", "day", "week", "month", "year")):
@@ -157,7 +155,7 @@ class Union:
         own = [
             t
             for t in cover.known
-            if sources_in(t) <= cover.pairing.keys() and not contains([t], "outer", "subquery")
+            if sources_in(t) <= cover.pairing.keys() and not contains([t], "outer")
         ]
         joins = (Join(cover.anchor.source), *cover.covered[1:])
         having = (operation(">", ROW_COUNT, ZERO),) if keys == () else ()

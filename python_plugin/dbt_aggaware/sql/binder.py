@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sqlglot import exp
@@ -13,6 +14,7 @@ from dbt_aggaware.sql.blocks import Block, Join, Outer, Output, Query, SetOperat
 from dbt_aggaware.sql.inference import output_types, type_of
 from dbt_aggaware.sql.joins import Item, JoinBuilder, items_of, with_inner_joins
 from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.places import enclosing, is_joined_subselect, is_named, names_read_by
 from dbt_aggaware.sql.printer import show
 from dbt_aggaware.sql.schema import Schema
 from dbt_aggaware.sql.scopes import Budget, Correlation, Entry, Scope
@@ -20,6 +22,7 @@ from dbt_aggaware.sql.selects import bind_clauses
 from dbt_aggaware.sql.statement import Statement, allow_only, spelling
 from dbt_aggaware.sql.terms import Term, contains, subterms
 from dbt_aggaware.sql.types import UNKNOWN
+from dbt_aggaware.sql.unused import without_unread
 
 _CLAUSES = frozenset({
     "expressions", "from_", "joins", "where", "group", "having", "qualify", "order", "limit",
@@ -69,7 +72,7 @@ class Binder:
 
     def in_place(self, select: exp.Select) -> Query:
         """Binds a SELECT for a rewrite that leaves the queries around it as they are written."""
-        if _enclosing(select) is None:
+        if is_joined_subselect(select) or enclosing(select, self.statement) is None:
             return self.query(select)
         return self._bind(
             select, Correlation(lambda c: self._written_outer(select, c), lifts=False)
@@ -86,18 +89,16 @@ class Binder:
     def _bind(self, node: exp.Expr, correlation: Correlation | None) -> Query:
         node = _unwrapped(node)
         if isinstance(node, exp.SetOperation):
-            return self._set_operation(node, correlation)
+            return self.set_operation(node, correlation)
         if not isinstance(node, exp.Select):
             raise Miss("{} is not handled here", node.key.upper())
         allow_only(node, _CLAUSES)
         scope = self._scope(correlation)
-        scope.is_closed = lambda: _enclosing(node) is None
+        scope.is_closed = lambda: enclosing(node, self.statement) is None
         builder = JoinBuilder(items_of(node), scope)
         for item in builder.items:
-            builder.add(
-                item, *self._entry(item, lambda q, kind=item.kind: builder.may_merge(q, kind))
-            )  # type: ignore[misc]
-        block = bind_clauses(node, scope, builder.joins, builder.where, _is_named(node))
+            builder.add(item, *self._entry(item, partial(builder.may_merge, item.kind)))
+        block = bind_clauses(node, scope, builder.joins, builder.where, is_named(node))
         if correlation and scope.has_aggregates:
             for term in subterms(block.result_terms()):
                 if (
@@ -113,16 +114,21 @@ class Binder:
             self.statement, self._bind, self._context.values, self._context.budget, correlation
         )
 
-    def _set_operation(self, node: exp.SetOperation, correlation: Correlation | None) -> Query:
-        allow_only(node, ("this", "expression", "distinct", "with_"))
-        every = "" if node.args.get("distinct") else " ALL"
-        operator = node.key.upper() + (every or self.dialect.distinct_set_operation)
-        if isinstance(node, exp.Intersect) and type(node.this) in (exp.Union, exp.Except):
+    def set_operation(
+        self, node: exp.Expr, correlation: Correlation | None = None, also: tuple[str, ...] = ()
+    ) -> Query:
+        """`also` names clauses that the caller keeps."""
+        kind, is_distinct = type(node), bool(node.args.get("distinct"))
+        suffix = self.dialect.distinct_set_operation if is_distinct else " ALL"
+        operator, operands = node.key.upper() + suffix, []
+        while type(node) is kind and bool(node.args.get("distinct")) == is_distinct:
+            allow_only(node, ("this", "expression", "distinct", "with_", *also))
+            operands.append(node.expression)
+            node = node.this
+        if kind is exp.Intersect and type(node) in (exp.Union, exp.Except):
             raise Miss("INTERSECT after another set operation needs parentheses")
-        left, right = (self._bind(side, correlation) for side in (node.this, node.expression))
-        if isinstance(left, SetOperation) and left.operator == operator:
-            return SetOperation(operator, (*left.operands, right))
-        return SetOperation(operator, (left, right))
+        bound = [self.query(operand, correlation) for operand in (node, *reversed(operands))]
+        return SetOperation(operator, tuple(bound))
 
     def _entry(
         self, item: Item, may_merge: Callable[[Query | None], bool], also: tuple[str, ...] = ()
@@ -134,7 +140,7 @@ class Binder:
         )
         if label is not None and type(label) is not exp.Identifier:
             raise Miss("a table function or an odd alias is not handled: {}", label.sql()[:60])
-        key = label and self.statement.key(label)
+        key = self.statement.key(label) if label else None
         name = self.dialect.stored(spelling(label), label.args["quoted"]) if label else "subquery"
         source, body, listed = self._source(node, name, also)
         listed = [*self._listed(alias), *listed[len(self._listed(alias)) :]]
@@ -144,20 +150,26 @@ class Binder:
             if listed:
                 source.types, source.renames = dict.fromkeys(listed, UNKNOWN), True
                 return Entry(key, {self.dialect.fold(n): n for n in listed}, source), None
-            names = source.table and self._context.schema.shape(source.table).names
-            return Entry(key, names, source), None
+            known = self._context.schema.shape(source.table).names if source.table else None
+            return Entry(key, known, source), None
         inner = source.query
         given = [*listed, *(output.name for output in inner.outputs[len(listed) :])]
         names = {self.dialect.fold(each): each for each in given if each}
         if len(names) != len(inner.outputs):
             raise Miss("some outputs of {} have no name, or share one", name)
-        if may_merge(inner):
+        read = None
+        is_merged = may_merge(inner)
+        if not is_merged and isinstance(inner, Block) and inner.keys is None and node.parent_select:
+            read = names_read_by(node.parent_select)
+            is_merged = read is not None and may_merge(without_unread(inner, names.values(), read))
+        if is_merged:
             if id(inner) in self._merged:
                 # Each use needs sources of its own.
                 self._context.budget.spend(_COST_OF_A_REBIND)
                 inner = body()
-            self._merged.add(id(inner))
+            self._merged.add(id(source.query))
             assert isinstance(inner, Block)
+            inner = inner if read is None else without_unread(inner, names.values(), read)
             terms = [self._typed(output.term) for output in inner.outputs]
             return Entry(key, names, source, dict(zip(names, terms, strict=True))), inner
         if source.table is None:
@@ -197,7 +209,9 @@ class Binder:
             raise Miss("{} in FROM is not handled", node.key.upper())
         allow_only(node, _TABLE_PARTS.union(also) if also else _TABLE_PARTS)
         if type(node.this) is not exp.Identifier:
-            function = self._scope().term(node.this)
+            scope = self._scope()
+            scope.may_return_rows = True
+            function = scope.term(node.this)
             return Source(alias, None, self._constant_sql("{}", (function,))), _no_query, []
         parts = [node.args[part] for part in ("catalog", "db", "this") if node.args.get(part)]
         cte = (
@@ -250,11 +264,16 @@ class Binder:
         return query
 
     def _written_outer(self, select: exp.Select, column: exp.Column) -> Term | None:
-        around = _enclosing(select)
-        if around is None:
+        place = enclosing(select, self.statement)
+        if place is None:
             return None
-        scope = self._scope()
-        scope.entries = [self._entry(item, lambda _: False)[0] for item in items_of(around)]
+        (around, clause), scope = place, self._scope()
+        is_source = isinstance(clause, exp.Join) and not _is_within(select, clause.args.get("on"))
+        for item in items_of(around):
+            if not (is_source and item.join is clause):
+                scope.entries.append(self._entry(item, lambda _: False)[0])
+            if item.join is clause:
+                break
         key = self.statement.key(column.this)
         found = scope.local(column, key)
         if found is None:
@@ -263,10 +282,18 @@ class Binder:
             if is_unsure and not column.table:
                 raise Miss("it is unclear what {} means in a subquery", key)
             return self._written_outer(around, column)
+        if found[1].op != "column" or (is_source and not isinstance(clause.this, exp.Lateral)):
+            raise Miss("it is unclear what {} means in a subquery", key)
         source, name = found[1].value
         if not any(entry.key for entry in scope.entries if entry.source is source):
             raise Miss("{} belongs to a subselect that has no alias", key)
         return Term("outer", Outer(source.type_of(name), (source.alias, name)))
+
+
+def _is_within(node: exp.Expr | None, ancestor: exp.Expr | None) -> bool:
+    while node is not None and node is not ancestor:
+        node = node.parent
+    return node is not None
 
 
 def _no_query() -> Query:
@@ -278,30 +305,3 @@ def _unwrapped(node: exp.Expr) -> exp.Expr:
         allow_only(node, ("this",))
         node = node.this
     return node
-
-
-def _enclosing(node: exp.Expr) -> exp.Select | None:
-    """The nearest SELECT whose tables `node` may be able to see."""
-    parent = node.parent
-    while parent is not None:
-        if isinstance(parent, exp.Select) and node.arg_key not in ("from_", "with_"):
-            return parent
-        node, parent = parent, parent.parent
-    return None
-
-
-def _is_named(select: exp.Select) -> bool:
-    """False for a subquery in an expression, and for a set operation's later operands."""
-    node: exp.Expr = select
-    while isinstance(node.parent, exp.Subquery | exp.SetOperation):
-        if node.arg_key == "expression":
-            return False
-        node = node.parent
-    holders = (exp.From, exp.Join, exp.CTE, exp.Lateral, exp.Pivot, exp.Table)
-    is_condition = isinstance(node.parent, exp.Join) and node.arg_key != "this"
-    is_whole_output = node.arg_key == "expressions" and isinstance(node.parent, exp.Select)
-    return (
-        node.parent is None
-        or is_whole_output
-        or (isinstance(node.parent, holders) and not is_condition)
-    )

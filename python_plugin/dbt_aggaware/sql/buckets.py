@@ -65,7 +65,7 @@ class Bucketing:
 
     def on_buckets(self, term: Term) -> Term | None:
         """`term` over stored buckets, if its outermost operation is constant on them."""
-        op, name, args = term
+        op, name, _ = term
         if op == "is null":
             return self._replaced(term, 0, lambda _: True)
         if op in MIRRORED:
@@ -179,11 +179,9 @@ class Bucketing:
         days = [time for (time, part), weight in weights.items() if part is None and weight == 1]
         if len(weights) != 2 or len(days) != 1:
             return None
-        for part, grain in _RESTARTS_EACH.items():
-            if weights.get((days[0], part)) == -1:
-                start = self.standin(days[0], lambda g: nests(g, grain))  # noqa: B023
-                return start and replace(term, lambda each: start if each == days[0] else None)
-        return None
+        grains = [g for part, g in _RESTARTS_EACH.items() if weights.get((days[0], part)) == -1]
+        start = self.standin(days[0], lambda grain: nests(grain, grains[0])) if grains else None
+        return start and replace(term, {days[0]: start}.get)
 
 
 _RESTARTS_EACH = {

@@ -25,14 +25,14 @@ class Canonical:
     def __init__(
         self, dialect: Dialect, columns: Callable[[Term], Term] = lambda column: column
     ) -> None:
-        """`columns` gives the column that stands for each one."""
+        """`columns` gives what stands for each column, and for each uncorrelated subquery."""
         self._dialect = dialect
         self._columns = columns
         self._known: dict[int, tuple[Term, Term]] = {}
 
     def __call__(self, term: Term) -> Term:
         if not term.args:
-            return self._columns(term) if term.op == "column" else term
+            return self._columns(term) if term.op in ("column", "subquery") else term
         known = self._known.get(id(term))
         if known is None:
             # The term is kept too, so that its id is not used again.

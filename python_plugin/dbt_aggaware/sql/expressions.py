@@ -51,6 +51,7 @@ _UNCLEAR_INSIDE: dict[type, frozenset[type]] = {
     exp.AtTimeZone: frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.Neg)),
 }
 _UNKNOWN = "{} is not known to be deterministic and row by row"
+_KEY = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _WORD = re.compile(r"\w+(?:\(\w+\))?")
 _WHOLE_NUMBER = re.compile(r"-?\d{1,15}")
 _INTERVAL_UNITS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
@@ -62,6 +63,7 @@ class TermBuilder:
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
         self.dialect = statement.dialect
+        self.may_return_rows = False
         self.in_aggregate = False
         self.has_aggregates = False
         self.has_windows = False
@@ -228,6 +230,18 @@ class TermBuilder:
             args += [] if isinstance(value, str) else [self.term(value)]
         return form(f"{name}({' '.join(pieces)})", *args)
 
+    def _json_field(self, node: exp.Expr) -> Term:
+        """Only plain keys, which sqlglot prints as it read them."""
+        path, subject = node.expression, node.this
+        keys = path.expressions[1:] if isinstance(path, exp.JSONPath) else [path]
+        is_plain = all(isinstance(k, exp.JSONPathKey) and _KEY.fullmatch(str(k.this)) for k in keys)
+        is_clear = isinstance(subject, exp.Column | exp.Cast | exp.Paren | exp.JSONExtract)
+        if not (is_plain and is_clear) or isinstance(node.parent, _ARITHMETIC) or node.expressions:
+            raise Miss(_UNKNOWN, self.statement.quoted(node))
+        template = node.copy()
+        template.set("this", exp.Var(this="{0}"))
+        return form(template.sql(self.dialect.sqlglot), self.term(subject))
+
     def _listing(self, node: exp.Tuple | exp.Array) -> Term:
         holes = _holes(0, len(node.expressions))
         is_tuple = isinstance(node, exp.Tuple)
@@ -239,7 +253,7 @@ class TermBuilder:
     def _element(self, node: exp.Bracket) -> Term:
         """BigQuery's `[OFFSET(i)]`. A bare index is left out, since sqlglot shifts it."""
         if node.args.get("offset") != 0 or len(node.expressions) != 1:
-            raise Miss("{} is not handled", self._quoted(node))
+            raise Miss("{} is not handled", self.statement.quoted(node))
         template = "{0}[SAFE_OFFSET({1})]" if node.args.get("safe") else "{0}[OFFSET({1})]"
         return form(template, self.term(node.this), self.term(node.expressions[0]))
 
@@ -257,9 +271,11 @@ class TermBuilder:
         meaning = self.dialect.synonyms.get(name, name)
         if meaning in self.dialect.aggregate_names:
             return self._aggregate(node, name)
+        if name in self.dialect.row_functions and not self.may_return_rows:
+            raise Miss("{} multiplies rows", name)
         if name in self.dialect.clocks and not node.expressions:
             return Term("clock", f"{name.upper()}()")
-        word = self.dialect.unit_words.get(name)
+        word = self.dialect.unit_word(name, len(node.expressions))
         args = [
             self._word(n) if i == word else self.term(n) for i, n in enumerate(node.expressions)
         ]
@@ -369,6 +385,7 @@ _BUILDERS: dict[type, Callable[[TermBuilder, Any], Term]] = {
     **dict.fromkeys((exp.Anonymous, exp.Dot), TermBuilder._call),
     **dict.fromkeys((exp.Filter, exp.WithinGroup), TermBuilder._aggregate),
     **dict.fromkeys((exp.IgnoreNulls, exp.RespectNulls), TermBuilder._nulls_treatment),
+    **dict.fromkeys((exp.JSONExtract, exp.JSONExtractScalar), TermBuilder._json_field),
     exp.Between: TermBuilder._between,
     exp.Bracket: TermBuilder._element,
     exp.Case: TermBuilder._case,

@@ -7,7 +7,7 @@ from functools import reduce
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.blocks import Block, Query
-from dbt_aggaware.sql.terms import MIRRORED, NULL, Term
+from dbt_aggaware.sql.terms import MIRRORED, NULL, ZERO, Term
 from dbt_aggaware.sql.types import BOOLEAN, COLLATED, INTERVAL, UNKNOWN, Type
 
 _CONDITIONS = frozenset({"and", "or", "not", "in", "is null", "bool", *MIRRORED})
@@ -29,7 +29,7 @@ def type_of(term: Term, dialect: Dialect) -> Type:
     elif op == "number":
         found = _number_type(value, dialect)
     elif op in ("+", "-", "*", "/"):
-        found = _arithmetic(op, type_of(args[0], dialect), type_of(args[1], dialect), dialect)
+        found = _arithmetic(op, args, dialect)
     elif op == "case":
         found = common_type([*args[1::2], args[-1]], dialect)
     elif op == "call":
@@ -69,9 +69,7 @@ def _number_type(text: str, dialect: Dialect) -> Type:
         return dialect.named_type("double")
     if len(whole + fraction) > 18:
         return UNKNOWN
-    if point:
-        return dialect.decimal(len(whole + fraction), len(fraction))
-    return dialect.named_type("integer" if int(whole) < 2**31 else "count")
+    return dialect.literal_type(whole, fraction if point else None)
 
 
 def _unify(a: Type, b: Type, dialect: Dialect) -> Type:
@@ -84,6 +82,7 @@ def _unify(a: Type, b: Type, dialect: Dialect) -> Type:
         return double if double in (a, b) else UNKNOWN
     if a.kind == b.kind == "integer":
         return max(a, b, key=lambda each: each.digits or 99)
+    a, b = dialect.beside_decimal(a), dialect.beside_decimal(b)
     if a.digits is None or b.digits is None or a.scale is None or b.scale is None:
         return a if a.scale is None and a.sql else b if b.scale is None and b.sql else UNKNOWN
     scale = max(a.scale, b.scale)
@@ -91,7 +90,8 @@ def _unify(a: Type, b: Type, dialect: Dialect) -> Type:
     return dialect.decimal(digits, scale) if digits <= 38 or a.scale == b.scale else UNKNOWN
 
 
-def _arithmetic(op: str, a: Type, b: Type, dialect: Dialect) -> Type:
+def _arithmetic(op: str, args: tuple[Term, ...], dialect: Dialect) -> Type:
+    a, b = type_of(args[0], dialect), type_of(args[1], dialect)
     if op == "/":
         return dialect.quotient_type(a, b) or UNKNOWN
     if a.is_time and op in ("+", "-"):
@@ -100,13 +100,15 @@ def _arithmetic(op: str, a: Type, b: Type, dialect: Dialect) -> Type:
         return a if a.kind == "date" and b.kind == "integer" else UNKNOWN
     if not (a.is_exact and b.is_exact and "decimal" in (a.kind, b.kind)):
         return _unify(a, b, dialect) if a.is_number else UNKNOWN
+    a, b = dialect.beside_decimal(a, args[0]), dialect.beside_decimal(b, args[1])
     if a.digits is None or b.digits is None or a.scale is None or b.scale is None:
         return _unify(a, b, dialect)
     scale = a.scale + b.scale if op == "*" else max(a.scale, b.scale)
     whole = max(a.digits - a.scale, b.digits - b.scale)
-    digits = a.digits + b.digits + 1 if op == "*" else whole + scale + 1
+    digits = a.digits + b.digits + dialect.product_carry if op == "*" else whole + scale + 1
     fits = digits <= 38 or scale <= dialect.safe_scale
-    return dialect.decimal(digits, scale) if fits else UNKNOWN
+    is_rounded = scale > max(a.scale, b.scale, dialect.product_scale)
+    return dialect.decimal(digits, scale) if fits and not is_rounded else UNKNOWN
 
 
 def _call_type(term: Term, dialect: Dialect) -> Type:
@@ -114,6 +116,8 @@ def _call_type(term: Term, dialect: Dialect) -> Type:
     truncations: Mapping[str, tuple[int, int]] = dialect.truncations
     if not args:
         return UNKNOWN
+    if name == "nullif" and len(args) == 2 and args[1] == ZERO:
+        return type_of(args[0], dialect) if args[0].op != "number" else UNKNOWN
     if name == "coalesce":
         return common_type(args, dialect)
     if name in truncations and len(args) == 2:
@@ -140,5 +144,7 @@ def _aggregate_type(term: Term, dialect: Dialect) -> Type:
     if name == "sum":
         return dialect.sum_type(of) or UNKNOWN
     if name in ("avg", "var_pop", "var_samp", "stddev_pop", "stddev_samp"):
-        return dialect.named_type("double") if dialect.is_float_statistic(of) else UNKNOWN
+        is_spread = name != "avg" and dialect.spreads_are_floats and of.is_number
+        is_double = is_spread or dialect.is_float_statistic(of)
+        return dialect.named_type("double") if is_double else UNKNOWN
     return of if name in ("min", "max") else UNKNOWN

@@ -80,7 +80,7 @@ class JoinBuilder:
         self._scope = scope
         self._is_rigid = any(item.kind in ("right", "full") for item in items)
 
-    def may_merge(self, inner: Query | None, kind: str) -> bool:
+    def may_merge(self, kind: str, inner: Query | None) -> bool:
         if not isinstance(inner, Block) or not is_row_level(inner) or not inner.joins:
             return False
         if len(self.joins) + len(inner.joins) > MAX_TABLES:
@@ -153,13 +153,14 @@ def is_row_level(block: Block) -> bool:
 
 
 def with_inner_joins(block: Block) -> Block:
-    """Turns a left join into an inner one where the filter drops every padded row anyway."""
-    if all(join.kind != "left" for join in block.joins) or block.is_rigid:
+    """Moves inner joins' conditions to WHERE. A left join whose padding is dropped is inner."""
+    if not any(join.on for join in block.joins) or block.is_rigid:
         return block
     joins, where = list(block.joins), list(block.where)
     for position in range(len(joins) - 1, 0, -1):
         source, kind, on = joins[position]
-        if kind == "left" and any(rejects_padding(term, {source}) for term in where):
+        is_unpadded = kind == "left" and any(rejects_padding(term, {source}) for term in where)
+        if kind == "inner" or is_unpadded:
             joins[position] = Join(source)
             where += on
     return block._replace(joins=tuple(joins), where=tuple(where))

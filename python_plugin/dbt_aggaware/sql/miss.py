@@ -13,6 +13,8 @@ class Miss(Exception):
         self.reason = reason
         self.subjects = subjects
         self.advice = advice
+        self.distance = 0
+        """How far from a match it was, so that the nearest can be shown first."""
 
     def explain(self, show: Callable[[Any], str] = str) -> tuple[str, str | None]:
         shown = [each if isinstance(each, str) else show(each) for each in self.subjects]

@@ -15,7 +15,7 @@ _STRICT_CALLS = NULL_ON_NULL | {"strftime", "to_char", "datetime_trunc", "timest
 
 def is_null_when(term: Term, is_null: Callable[[Term], bool]) -> bool:
     """Whether `term` is NULL wherever the subterms picked by `is_null` are."""
-    if is_null(term) or term.op == "null":
+    if is_null(term) or term.op in ("null", "refused"):
         return True
     op, value, args = term
     if op == "case":

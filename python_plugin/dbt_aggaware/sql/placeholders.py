@@ -10,7 +10,7 @@ from typing import Any
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.miss import Miss
 
-MARKER = re.compile(r" ?__aggaware_(\d+)__ ?")
+MARKER = re.compile(r"__aggaware_(\d+)__")
 UNBOUND = object()
 
 _MAYBE = re.compile(r"[?$@]|%[s(]|(?<!:):\w")
@@ -57,7 +57,8 @@ class Placeholders:
             number = self._numbers.setdefault(written, number)
         if number == len(self._written):
             self._written.append(written)
-        return f" __aggaware_{number}__ "
+        before, after = match.string[match.start() - 1], match.string[match.end() : match.end() + 1]
+        return f"{' ' * before.isalnum()}__aggaware_{number}__{' ' * after.isalnum()}"
 
     def _slot(self, number: int) -> int | str:
         if self._style == "positional":

@@ -11,6 +11,7 @@ from sqlglot import exp
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.blocks import Block, Join, Outer, Query, SetOperation, Source
 from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.nested_keys import with_nested_keys_aggregated
 from dbt_aggaware.sql.terms import (
     LITERALS,
     MIRRORED,
@@ -26,8 +27,8 @@ from dbt_aggaware.sql.terms import (
 _OR, _AND, _NOT, _TEST, _OTHER, _SUM, _PRODUCT, _ATOM = range(8)
 _LEVELS = {"or": _OR, "and": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
 _LEVELS |= dict.fromkeys(MIRRORED, _TEST)
-_SELF_CONTAINED = re.compile(r"\w*[(\[].*[)\]]|EXISTS .*|INTERVAL .*", re.DOTALL)
-_TEST_FORM = re.compile(r"\{0\} (?:I?LIKE|IS|IN|SIMILAR)\b.*")
+_SELF_CONTAINED = re.compile(r"\{0\}\.\S+|\w*[(\[].*[)\]]|EXISTS .*|INTERVAL .*", re.DOTALL)
+_TEST_FORM = re.compile(r"\{0\} (?:I?LIKE|IS|IN|SIMILAR|BETWEEN)\b.*")
 _PLAIN_TEXT = re.compile(r"[ -&(-\[\]-~]*")
 
 
@@ -92,6 +93,8 @@ class Printer:
         }
 
     def _block(self, block: Block, names: list[str | None]) -> str:
+        if not self._dialect.finds_nested_keys:
+            block = with_nested_keys_aggregated(block)
         outputs = [
             self._output(n, output.term) for n, output in zip(names, block.outputs, strict=True)
         ]
@@ -193,7 +196,7 @@ class Printer:
             quoted = self._dialect.quote(name)
             return quoted if is_bare else f"{self._aliases[source]}.{quoted}"
         if op == "number":
-            return f"({value})" if value[0] == "-" and least > _TEST + 1 else value  # type: ignore[no-any-return]
+            return f"({value})" if value[0] == "-" and least > _TEST + 1 else value
         if op == "string":
             return _string(value, self._dialect)
         if op in _LEVELS:
@@ -263,6 +266,8 @@ class Printer:
                 return _ATOM, ".".join(map(self._dialect.quote, value.written))
             case "outer":
                 return _ATOM, self._outers.get(value, "<outer value>")
+            case "refused":
+                raise value
             case "parameter":
                 return _ATOM, value[0]
         return _ATOM, "NULL" if op == "null" else str(value).upper()

@@ -44,9 +44,10 @@ class Schema:
             if table is None and parts[0] == database and self.dialect.may_skip_schema:
                 return self.find(parts[1:], session)
             return table
-        # A table that the catalog lacks may stand in an earlier schema, so only the first counts.
-        first = self._stored_key(session.schemas[0]) if session.schemas else ""
-        return self._by_key.get((database, first, parts[0]))
+        for schema in session.schemas:
+            if table := self._by_key.get((database, self._stored_key(schema), parts[0])):
+                return table
+        return None
 
     def shape(self, table: Table) -> Shape:
         shape = self._shapes.get(table.relation)

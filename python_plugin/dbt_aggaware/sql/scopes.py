@@ -13,7 +13,7 @@ from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.placeholders import MARKER
 from dbt_aggaware.sql.statement import Statement, spelling
-from dbt_aggaware.sql.terms import LITERALS, Term, columns_in, contains, replace, subterms
+from dbt_aggaware.sql.terms import LITERALS, Term, columns_in, contains, form, replace, subterms
 
 MAX_TERMS = 2_000_000
 """Inlining can double a term at each step, so what it adds to one query is bounded."""
@@ -71,6 +71,8 @@ class Scope(TermBuilder):
         self.aliases: dict[str, Term | None] = {}
         """Outputs so far. None for a name that several have."""
         self.clause = "from"
+        self.passes_through = False
+        """Whether the column at hand is a whole output, and so is not read here."""
         self.keys: tuple[Term, ...] | None = None
         self.is_closed: Callable[[], bool] = lambda: False
         """Whether a name that no known table has must belong to the one unknown table."""
@@ -85,9 +87,13 @@ class Scope(TermBuilder):
         if written.startswith("__aggaware_") and (marker := MARKER.fullmatch(written)):
             return written, Term("parameter", (written, self._values[int(marker[1])]))
         key = self.dialect.fold(written, identifier.args["quoted"])
+        if node.args.get("table") and (field := self._field(node)):
+            return written, field
         found = self.local(node, key)
         if key in self.aliases and not node.args.get("table"):
-            if found is None and (self._outer(node) or not self._knows_all_columns()):
+            is_blind = self.clause in ("select", "where") and self._correlation is None
+            is_unsure = not self._knows_all_columns() or (is_blind and not self.is_closed())
+            if found is None and (self._outer(node) or is_unsure):
                 raise Miss("{} may be an alias or a column", written)
             return written, self._alias_or_column(written, self.aliases[key], found and found[1])
         if found:
@@ -96,6 +102,20 @@ class Scope(TermBuilder):
         if term is None or not (node.args.get("table") or self._knows_all_columns()):
             return self._of_unknown_table(node, written)
         return written, term
+
+    def _field(self, node: exp.Column) -> Term | None:
+        """`device.category`, where no table is called device but a column of structs is."""
+        if self._correlation or node.args.get("catalog"):
+            return None
+        *path, column, field = node.parts
+        key = self.statement.key(column)
+        if any(entry.key == key for entry in self.entries) or not self.is_closed():
+            return None
+        struct = self.local(exp.Column(table=path[0].copy()) if path else exp.Column(), key)
+        if struct is None or not type_of(struct[1], self.dialect).sql.startswith("STRUCT"):
+            return None
+        name = self.dialect.quote(spelling(field)).replace("{", "{{").replace("}", "}}")
+        return form("{0}." + name, struct[1]) if struct[1].op == "column" else None
 
     def local(self, node: exp.Column, key: str) -> tuple[str, Term] | None:
         if node.args.get("table"):
@@ -134,6 +154,8 @@ class Scope(TermBuilder):
         return name, self._inlined(entry.merged[key])
 
     def _inlined(self, term: Term) -> Term:
+        if term.op == "refused" and not self.passes_through:
+            raise term.value
         if term.args:
             self._budget.spend(len(subterms([term])))
         return term
@@ -176,7 +198,7 @@ class Scope(TermBuilder):
         raise Miss("{} may be an alias or a column", name)
 
     def _outer(self, node: exp.Column) -> Term | None:
-        term = self._correlation and self._correlation.resolve(node)
+        term = self._correlation.resolve(node) if self._correlation else None
         return term and self._as_outer(term)
 
     def _as_outer(self, term: Term) -> Term:

@@ -8,9 +8,24 @@ from dbt_aggaware.sql.blocks import Block, Join, Output
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.scopes import Entry, Scope
 from dbt_aggaware.sql.statement import allow_only, spelling
-from dbt_aggaware.sql.terms import Term, built_from, conjuncts, contains, subterms
+from dbt_aggaware.sql.terms import (
+    ONE,
+    TRUE,
+    Term,
+    all_of,
+    any_of,
+    built_from,
+    conjuncts,
+    contains,
+    subterms,
+)
+from dbt_aggaware.sql.unused import is_one_value_per_row, refused
 
-_GROUPINGS = {exp.Rollup: "ROLLUP ", exp.Cube: "CUBE ", exp.GroupingSets: "GROUPING SETS "}
+_GROUPINGS: dict[type, str] = {
+    exp.Rollup: "ROLLUP ",
+    exp.Cube: "CUBE ",
+    exp.GroupingSets: "GROUPING SETS ",
+}
 
 
 def bind_clauses(
@@ -21,6 +36,7 @@ def bind_clauses(
     scope.named_windows = {scope.statement.key(w.this): w for w in args.get("windows") or ()}
     outputs = _outputs(select, scope, is_named)
     where += _condition(select, "where", scope)
+    where = [each for term in where for each in _factored(term)]
     keys, grouping_sets = (
         _grouping(args["group"], scope, outputs) if args.get("group") else (None, None)
     )
@@ -39,9 +55,24 @@ def bind_clauses(
         tuple(joins), outputs, tuple(where), keys, grouping_sets,
         tuple(having), tuple(qualify), bool(distinct), order, limit,
     )  # fmt: skip
+    for _, term in outputs if keys is not None or distinct or order else ():
+        if term.op == "refused":
+            raise term.value
     if having and not keys and not scope.has_aggregates:
         raise Miss("warehouses differ on HAVING with no grouping and no aggregate")
+    if isinstance(select.parent, exp.Exists) and not (limit or distinct or qualify) and keys != ():
+        return block._replace(outputs=(Output(None, ONE),), order=())
     return block
+
+
+def _factored(term: Term) -> list[Term]:
+    """`(a AND b) OR (a AND c)` as `a` and `b OR c`, which brings out a join's condition."""
+    if term.op != "or" or term.args[0].op != "and":
+        return [term]
+    cases = [conjuncts(case) for case in term.args]
+    shared = [each for each in cases[0] if all(each in case for case in cases)]
+    rest = [all_of(each for each in case if each not in shared) for case in cases]
+    return [*shared, *([] if TRUE in rest else [any_of(rest)])] if shared else [term]
 
 
 def _condition(select: exp.Select, clause: str, scope: Scope) -> list[Term]:
@@ -59,11 +90,12 @@ def _outputs(select: exp.Select, scope: Scope, is_named: bool) -> tuple[Output, 
     spans = None
     for position, item in enumerate(select.expressions):
         name: str | None = None
+        scope.passes_through = type(item.unalias()) in (exp.Column, exp.Star)
         bare = item.unnest() if type(item) is exp.Paren else item
         if type(item) is exp.Alias:
             alias = item.args["alias"]
             name = dialect.stored(spelling(alias), alias.args["quoted"])
-            term = scope.term(item.args["this"])
+            term = _aliased(item.args["this"], scope)
             key = dialect.fold(name)
             aliases[key] = term if aliases.get(key, term) == term else None
         elif type(item) is exp.Star or (type(item) is exp.Column and item.is_star):
@@ -80,7 +112,17 @@ def _outputs(select: exp.Select, scope: Scope, is_named: bool) -> tuple[Output, 
                 spans = spans or statement.output_spans(select)
                 name = statement.name_of_output(item, spans[position])
         outputs.append(Output(name, term))
+    scope.passes_through = False
     return tuple(outputs)
+
+
+def _aliased(node: exp.Expr, scope: Scope) -> Term:
+    try:
+        return scope.term(node)
+    except Miss as miss:
+        if not is_one_value_per_row(node, scope.dialect):
+            raise
+        return refused(miss)
 
 
 def _expand_star(item: exp.Expr, scope: Scope) -> list[Output]:

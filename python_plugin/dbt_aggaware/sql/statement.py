@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.miss import Miss
@@ -45,6 +45,7 @@ class Statement:
         self.hints: set[str] = set()
         self._closing: dict[int, int] = {}
         self._ctes: dict[int, dict[str, tuple[int, exp.CTE]]] = {}
+        self._wholes: dict[int, exp.Expr] = {}
         self.has_ctes = False
         try:
             self._tokens = dialect.sqlglot.tokenize(text)
@@ -215,7 +216,8 @@ class Statement:
 
     def cte_spans(self, ctes: exp.With) -> tuple[int, list[Span]]:
         """Where the WITH begins, and where each of its CTEs stands."""
-        spans, keyword = [], 0
+        spans: list[Span] = []
+        keyword = 0
         for cte in ctes.expressions:
             start = cte.args["alias"].this.meta["start"]
             at = self._token_at(start)
@@ -242,6 +244,19 @@ class Statement:
         first, last = self._tokens[self._token_at(parts[0].meta["start"])], parts[-1].meta["end"]
         return self.text[first.start : last + 1]
 
+    def parent_of(self, node: exp.Expr) -> exp.Expr | None:
+        """Skips to the top of a chain of set operations, which may be thousands long."""
+        path, top = [], node.parent
+        while isinstance(top, exp.SetOperation) and isinstance(top.parent, exp.SetOperation):
+            if id(top) in self._wholes:
+                top = self._wholes[id(top)]
+                break
+            path.append(id(top))
+            top = top.parent
+        if top is not None:
+            self._wholes.update(dict.fromkeys(path, top))
+        return top
+
     def cte_named(self, key: str, place: exp.Expr) -> exp.CTE | None:
         """The CTE that a bare table name means at `place`."""
         child, inside = place, None
@@ -257,7 +272,7 @@ class Statement:
                 may_recur = ctes.args.get("recursive") or (cte and cte.find(exp.Union))
                 if cte and (position != inside or may_recur):
                     raise Miss("{} is a recursive CTE, or one that is defined later", key)
-            child, node = node, node.parent
+            child, node = node, self.parent_of(node)
         return None
 
     def _ctes_by_name(self, ctes: exp.With) -> dict[str, tuple[int, exp.CTE]]:

@@ -19,6 +19,7 @@ aggregate               Aggregate        filter, arguments
 clause                  template         its holes      an argument with ORDER BY, DESC...
 window                  (Aggregate, how many args are its own, template of OVER)
 subquery                Nested           the values of its outer terms
+refused                 Miss                            an output that must stay unread
 """
 
 from __future__ import annotations

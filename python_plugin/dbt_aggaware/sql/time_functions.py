@@ -64,6 +64,10 @@ def reading_of(term: Term, dialect: Dialect) -> Reading | None:
         return None
     if op == "extract" or name == "date_part":
         return _part(1, unit_of(args[0], dialect))
+    if name == "time_bucket" and args[0].op == "interval" and args[0].args[0].op == "number":
+        is_one = args[0].args[0].value == "1"
+        has_no_zone = type_of(args[1], dialect).kind in ("date", "timestamp")
+        return Reading(1, args[0].value, truncates=is_one) if has_no_zone else None
     if name in dialect.truncations:
         unit, position = dialect.truncations[name]
         grain = unit_of(args[unit], dialect)
@@ -72,7 +76,8 @@ def reading_of(term: Term, dialect: Dialect) -> Reading | None:
         pattern, position = dialect.formats[name]
         if args[pattern].op != "string":
             pattern, position = position, pattern
-        grain = args[pattern].op == "string" and _grain_of_pattern(args[pattern].value, dialect)
+        is_literal = args[pattern].op == "string"
+        grain = _grain_of_pattern(args[pattern].value, dialect) if is_literal else None
         return Reading(position, grain) if grain else None
     return None
 

@@ -1,15 +1,13 @@
-"""Equivalent shapes of a block, tried when a rollup may serve them better."""
+"""Two levels of a query as one, where the inner level aggregates."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 
+from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.measures import measure_of
-from dbt_aggaware.rewrite.placement import aggregated_early
-from dbt_aggaware.rewrite.setting import Setting
-from dbt_aggaware.sql.blocks import Block, Output, SetOperation, Source
+from dbt_aggaware.sql.blocks import Block
 from dbt_aggaware.sql.inference import cast_to, type_of
-from dbt_aggaware.sql.joins import is_row_level
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import (
     ONE,
@@ -24,9 +22,61 @@ from dbt_aggaware.sql.terms import (
 )
 
 
-def collapsed(block: Block, setting: Setting) -> Block | None:
+def one_level(block: Block, dialect: Dialect) -> Block | None:
+    """The block merged with the subselects under it, as far as they go. None if none does."""
+    merged = None
+    while step := _flattened(merged or block) or _collapsed(merged or block, dialect):
+        merged = step
+    return merged
+
+
+def _flattened(block: Block) -> Block | None:
+    """A projection and filter over one aggregating subselect, as that subselect with a HAVING."""
+    source = block.joins[0].source if len(block.joins) == 1 else None
+    inner = source.query if source else None
+    if source is None or not isinstance(inner, Block) or block.keys is not None or inner.limit:
+        return None
+    outputs = zip(source.types or (), inner.outputs, strict=True)
+    columns = {source.column(name): output.term for name, output in outputs}
+    terms = [*block.where, *block.result_terms()]
+    is_plain = not (block.where or contains(terms, "window"))
+    has_windows = inner.qualify or contains(inner.result_terms(), "window")
+    keeps_all = {term for _, term in block.outputs} == columns.keys()
+    if ((has_windows or inner.keys is None) and not is_plain) or (inner.distinct and not keeps_all):
+        return None
+    if inner.distinct and contains(terms, "window"):
+        return None
+    if contains(terms, "subquery") or contains(columns.values(), "subquery", "refused"):
+        return None
+    # A literal, or an expression under grouping sets, would not mean the same once inlined.
+    is_bare = all(term.op == "column" for term in block.result_terms()) and not block.where
+    if not is_bare and (
+        inner.grouping_sets or any(not t.args and t.op != "column" for t in columns.values())
+    ):
+        return None
+    if inner.order and (not is_bare or block.distinct or block.limit):
+        return None
+    inlined = partial(replace, replacement=columns.get)
+    result, filters = block.with_result_terms(inlined), [inlined(term) for term in block.where]
+    if inner.keys == () and not contains(result.result_terms(), "aggregate"):
+        return None
+    on_keys = [term for term in filters if inner.keys and not contains([term], "aggregate")]
+    return inner._replace(
+        outputs=result.outputs,
+        where=(*inner.where, *on_keys),
+        having=(*inner.having, *(term for term in filters if term not in on_keys)),
+        qualify=(*inner.qualify, *result.qualify),
+        distinct=inner.distinct or block.distinct,
+        order=result.order or inner.order,
+        limit=block.limit,
+    )
+
+
+def _collapsed(block: Block, dialect: Dialect) -> Block | None:
     """A sum of sums as one sum, and likewise for counts and extremes."""
-    source, dialect = block.joins[0].source, setting.dialect
+    if not block.joins:
+        return None
+    source = block.joins[0].source
     inner = source.query
     if (
         len(block.joins) > 1
@@ -97,41 +147,3 @@ def collapsed(block: Block, setting: Setting) -> Block | None:
     except Miss:
         return None
     return result._replace(joins=inner.joins, where=(*inner.where, *result.where))
-
-
-def aggregated_by_operand(block: Block, setting: Setting) -> Iterator[tuple[Block, Source]]:
-    """An aggregate over UNION ALL, with each operand aggregated first. Yields the new source too."""
-    for source, _, _ in block.joins if block.keys is not None else ():
-        union = source.query
-        if source.is_final or not isinstance(union, SetOperation) or union.operator != "UNION ALL":
-            continue
-        try:
-            match = aggregated_early(block, source, setting, by_grain=True)
-            assert isinstance(match.source.query, Block)
-            operands = tuple(
-                _over(match.source.query, source, each, setting) for each in union.operands
-            )
-        except Miss:
-            continue
-        early = Source(source.alias, match.source.types, query=SetOperation("UNION ALL", operands))
-        yield match.block.with_source(match.source, early), early
-
-
-def _over(early: Block, source: Source, operand: Block | SetOperation, setting: Setting) -> Block:
-    if not isinstance(operand, Block) or not is_row_level(operand) or not operand.joins:
-        raise Miss("an operand is not row by row")
-    columns = {}
-    for (name, wanted), output in zip((source.types or {}).items(), operand.outputs, strict=True):
-        is_typed = output.term.op == "column" or contains([output.term], "column")
-        columns[source.column(name)] = (
-            output.term if is_typed or not wanted.sql else Term("cast", wanted, (output.term,))
-        )
-
-    def inlined(term: Term) -> Term:
-        return replace(term, columns.get)
-
-    result = early.with_row_terms(inlined).with_result_terms(inlined)
-    outputs = tuple(Output(*output) for output in result.outputs)
-    return result._replace(
-        joins=operand.joins, where=(*operand.where, *result.where), outputs=outputs
-    )

@@ -1,0 +1,88 @@
+-- rollup: by_status
+select status, shop_id, count(*) as n, sum(price) as revenue, count(price) as priced,
+    var_pop(price) as spread, sum(qty) as units, min(sold_at) as first_sale, max(price) as top,
+    sum(weight) as mass, count(weight) as weighed, bool_or(qty > 5) as has_bulk,
+    sum(price) filter (where qty > 3) as bulk_revenue, count(case when qty > 3 then 1 end) as bulk,
+    count(distinct buyer) as buyers, median(price) as middle
+from sales group by 1, 2;
+
+-- routes: counts of no rows are zero, and sums are NULL
+select count(*), count(price), sum(price), sum(1), avg(price) from sales where shop_id = 99;
+-- routes: a column that is never NULL counts as rows
+select count(qty) as n, avg(qty) as mean from sales;
+-- routes: statistics
+select status, stddev(price) as a, var_pop(price) as b, variance(shop_id) as c from sales group by 1;
+-- routes: linear arithmetic
+select sum(2 * price - shop_id) as a, sum(-qty) as b, sum(price / 4) as c, sum(qty + 0.5) as d from sales;
+-- routes: widening casts
+select sum(qty::bigint) as a, sum(price::double) as b, avg(qty::double) as c from sales;
+-- routes: a default for NULL
+select status, sum(coalesce(price, 0)) as a, avg(coalesce(price, 1)) as b from sales group by 1;
+-- routes: branches on keys
+select sum(case status when 'paid' then price when 'open' then -price else qty end) as net from sales;
+-- routes: a stored filter in other spellings
+select status, sum(case when 3 < qty then price end) as a, sum(if(qty >= 4, price, 0)) as b,
+    sum(case when qty > 3 then 1 else 0 end) as c, count_if(qty > 3) as d
+from sales group by 1;
+-- routes: a stored filter and a condition on keys
+select sum(price) filter (where qty > 3 and status = 'paid') as a from sales;
+-- routes: extremes of rising functions
+select min(sold_at::date) as a, min(date_trunc('month', sold_at)) as b, max(price + 1) as c from sales;
+-- routes: booleans
+select shop_id, bool_or(qty > 5) as a, bool_and(status = 'paid') as b from sales group by 1;
+-- routes: distinct keys
+select count(distinct status) as a, sum(distinct shop_id) as b, list(distinct shop_id order by shop_id) as c from sales;
+-- routes: finished values at their own grain
+select shop_id, count(distinct buyer) as a, median(price) as b from sales where status = 'paid' group by 1;
+-- routes: finished values of a group that does not exist
+select count(distinct buyer) as a, median(price) as b from sales where status = 'x' and shop_id = 1;
+-- routes: grouping sets
+select status, shop_id, grouping(status) as g, count(*) as n from sales group by grouping sets ((status), (shop_id), ());
+-- routes: a named window and null order
+select status, sum(sum(qty)) over w as running from sales group by 1
+window w as (order by status nulls first rows between unbounded preceding and current row)
+order by status desc nulls first;
+-- stays: does not add up
+select status, count(distinct buyer) from sales where shop_id in (1, 2) group by 1;
+-- stays: does not store MIN(price)
+select min(price) from sales;
+-- stays: does not store
+select sum(price * qty) from sales;
+-- stays: does not store
+select sum(weight + price) from sales;
+-- stays: cannot be merged
+select median(shop_id) from sales;
+-- stays: reads single rows
+select status from sales;
+
+-- rollup: means
+select status, shop_id, avg(price) as mean, count(price) as n, stddev(price) as deviation from sales group by 1, 2;
+
+-- routes: a mean and a count give the parts
+select status, avg(price) as a, var_samp(price) as b from sales group by 1;
+-- stays: does not store SUM(price)
+select sum(price) from sales;
+
+-- rollup: total
+select count(*) as n, sum(price) as revenue from sales where status = 'nothing';
+
+-- routes: a grand total of no rows
+select sum(1) as a, min(2) as b, count(*) as c from sales where status = 'nothing';
+-- routes: a grand total of no rows makes no group
+select status, count(*) as n from sales where status = 'nothing' group by 1;
+
+-- rollup: by_weight
+select weight * (id % 2 * 2 - 1) as signed, count(*) as n from sales group by 1;
+
+-- routes: a float key
+select count(*) as n from sales where weight * (id % 2 * 2 - 1) > 0;
+-- stays: tells apart values
+select (weight * (id % 2 * 2 - 1))::varchar as text, count(*) from sales group by 1;
+
+-- rollup: cubed
+select status, shop_id, sum(price) as revenue from sales group by cube (status, shop_id);
+
+-- routes: the same grouping sets
+select shop_id, status, sum(price) as r from sales group by cube (status, shop_id) order by 1, 2, 3;
+-- stays: no
+select sum(price) from sales;

@@ -1,0 +1,44 @@
+-- rollup: narrow
+select shop_id, qty, price > 10 as is_dear, count(*) as n from sales
+where status = 'paid' and qty between 2 and 5 and (shop_id < 3 or shop_id = 4) and year(sold_at) = 2024
+group by 1, 2, 3;
+
+-- routes: the same filter in other words
+select status, count(*) as n from sales
+where 'paid' = status and not (qty < 2 or qty >= 6) and shop_id in (1, 2, 4)
+    and sold_at >= '2024-01-01' and sold_at < '2025-01-01'
+group by 1;
+-- routes: cases that each imply it
+select count(*) as n from sales
+where status in ('paid') and year(sold_at) = 2024 and ((qty = 2 and shop_id = 1) or (qty = 1 + 2 and shop_id = 4));
+-- routes: the opposite of a stored flag
+select price <= 10 as is_cheap, count(*) as n from sales
+where status = 'paid' and qty = 3 and shop_id = 1 and year(sold_at) = 2024 group by 1;
+-- unions: rows on which its filter is unknown
+select qty, count(*) as n from sales group by 1;
+-- stays: no cheaper
+select count(*) from sales where status = 'paid' and qty = 3 and shop_id = 1;
+
+-- rollup: large
+select buyer, count(*) as n, sum(price) as revenue from sales group by 1 having count(*) > 20;
+
+-- routes: a stricter HAVING
+select buyer, sum(price) as r from sales group by 1 having count(*) >= 22 and sum(price) > 0;
+-- routes: a stricter filter outside
+select * from (select buyer, count(*) as n from sales group by 1) where n > 25;
+-- stays: only groups where
+select count(*) from sales where buyer = 2 having count(*) > 20;
+
+-- rollup: tagged
+select status, count(*) as n from sales where item_id in (select item_id from tags where tag = 't1') group by 1;
+
+-- routes: the same subquery
+select count(*) as n from sales s where s.item_id in (select t.item_id from tags t where 't1' = t.tag);
+-- stays: does not keep item_id
+select count(*) from sales where item_id in (select item_id from tags where tag = 't2');
+
+-- rollup: nested
+select device.os as os, props ->> 'page' as page, count(*) as n from sales group by 1, 2;
+
+-- routes: fields of structs and JSON
+select s.device.os, count(*) as n from sales s where (props ->> 'page') = 'p1' group by 1;

@@ -1,0 +1,68 @@
+-- rollup: monthly
+select date_trunc('month', sold_at)::date as month, status, count(*) as n, sum(price) as revenue from sales group by 1, 2;
+
+-- routes: coarser grains and parts
+select date_trunc('quarter', sold_at) as q, year(sold_at) as y, monthname(sold_at) as m, last_day(sold_at) as e, count(*) as n
+from sales group by all;
+-- routes: a fiscal year
+select year(sold_at + interval 3 month) as fiscal, count(*) as n from sales group by 1;
+-- routes: a month by date arithmetic
+select sold_at::date + (1 - extract(day from sold_at))::int as month, count(*) as n from sales group by 1;
+-- routes: a month by intervals
+select date_trunc('day', sold_at) - (day(sold_at) - 1) * interval '1 day' as month, count(*) as n from sales group by 1;
+-- routes: a formatted month
+select strftime(sold_at, '%b %Y') as month, count(*) as n from sales group by 1;
+-- routes: an inclusive last day
+select count(*) as n from sales where sold_at::date between '2024-01-01' and '2024-02-29';
+-- routes: an inclusive last microsecond
+select count(*) as n from sales where sold_at <= '2024-01-31 23:59:59.999999';
+-- routes: a relative bound
+select count(*) as n from sales where sold_at < date_trunc('month', now()) - interval 2 month;
+-- routes: a bucket function
+select time_bucket(interval 3 month, sold_at) as quarter, count(*) as n from sales group by 1;
+-- unions: edges on both sides
+select status, sum(price) as r from sales where sold_at > '2023-12-25 10:00' and sold_at <= '2024-04-01' group by 1;
+-- unions: edges in days
+select count(*) as n from sales where sold_at::date >= '2023-12-25';
+-- unions: a relative edge
+select count(*) as n from sales where sold_at >= now() - interval 5000 day;
+-- stays: cuts across
+select date_trunc('week', sold_at), count(*) from sales group by 1;
+-- stays: cuts across
+select strftime(sold_at, '%Y-%m-%d'), count(*) from sales group by 1;
+-- stays: cuts across
+select year(sold_at + interval 3 day), count(*) from sales group by 1;
+-- stays: none of the whole buckets
+select count(*) from sales where sold_at >= '2024-01-05' and sold_at < '2024-01-25';
+
+-- rollup: weekly
+select date_trunc('week', sold_at) as week, count(*) as n from sales group by 1;
+
+-- routes: ISO weeks
+select isoyear(sold_at) as y, week(sold_at) as w, count(*) as n from sales where sold_at >= '2024-01-08' group by 1, 2;
+-- routes: a week by date arithmetic
+select sold_at::date - (isodow(sold_at) - 1)::int as monday, count(*) as n from sales group by 1;
+-- stays: cuts across
+select sold_at::date - dayofweek(sold_at)::int as sunday, count(*) from sales group by 1;
+-- stays: cuts across
+select year(sold_at), count(*) from sales group by 1;
+
+-- rollup: daily
+select sold_at::date as day, count(*) as n, count(distinct buyer) as buyers from sales group by 1;
+
+-- routes: one day pins the grain
+select count(distinct buyer) as buyers from sales where sold_at >= '2024-01-02' and sold_at < '2024-01-03';
+-- routes: days between
+select date_diff('day', sold_at, date '2024-06-01') as age, count(*) as n from sales group by 1;
+-- routes: a date spine
+select d.day, count(s.sold_at) as n
+from generate_series(date '2023-12-18', date '2023-12-28', interval 1 day) as d (day)
+left join sales s on s.sold_at::date = d.day group by 1;
+-- routes: BETWEEN reads a bare bound as the typed one is
+select count(*) as n from sales where sold_at::date between '2023-12-31 00:00:30' and timestamp '2024-01-31 00:00:01';
+
+-- rollup: recent
+select status, count(*) as n from sales where sold_at > current_date - 9999 group by 1;
+
+-- stays: reads the clock
+select count(*) from sales where sold_at > current_date - 9999;

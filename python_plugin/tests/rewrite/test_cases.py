@@ -1,0 +1,45 @@
+"""Runs the SQL files in cases/. A `-- rollup` or `-- setup` comment opens a new catalog."""
+
+import re
+from pathlib import Path
+
+import pytest
+import sqlglot
+from sqlglot import exp
+
+from dbt_aggaware.rewrite.rewriter import FAULT
+
+STATEMENT = re.compile(r"^-- (setup|rollup|routes|unions|stays): ?(.*)\n((?s:.*?));$", re.MULTILINE)
+
+
+def cases():
+    for file in sorted((Path(__file__).parent / "cases").glob("*.sql")):
+        catalog, is_open = {}, False
+        for kind, label, sql in STATEMENT.findall(file.read_text(encoding="utf-8")):
+            if kind in ("setup", "rollup"):
+                catalog = (catalog if is_open else {}) | {label or "setup": sql}
+            else:
+                yield pytest.param(
+                    tuple(catalog.items()), kind, label, sql, id=f"{file.stem}: {label}"
+                )
+            is_open = kind in ("setup", "rollup")
+
+
+@pytest.fixture(scope="module")
+def boxes():
+    return {}
+
+
+@pytest.mark.parametrize(("catalog", "expected", "label", "sql"), list(cases()))
+def test_case(shop, boxes, catalog, expected, label, sql):
+    if catalog not in boxes:
+        boxes.clear()
+        boxes[catalog] = shop(**dict(catalog))
+    box = boxes[catalog]
+    if expected == "stays":
+        assert not box.stays(sql, because=label).reasons[0].startswith(FAULT)
+        return
+    only = [name for name, _ in catalog if name != "setup"] if expected == "unions" else None
+    rewrite = box.routes(sql, only=only, ordered=bool(re.search(r"order by [^()]*$", sql)))
+    tables = {table.name for table in sqlglot.parse_one(rewrite.sql, "duckdb").find_all(exp.Table)}
+    assert ("sales" in tables) == (expected == "unions"), rewrite.sql
