@@ -76,7 +76,10 @@
 
 
 {% macro _keeps_records() %}
-  {% do return(aggaware._is_recording() and var('aggaware_records', true) | string | lower != 'false') %}
+  {% do return(
+    aggaware._is_recording() and var('aggaware_records', true) | string | lower != 'false'
+    and 'operation.aggaware.aggaware-on-run-end-0' in graph.nodes
+  ) %}
 {% endmacro %}
 
 

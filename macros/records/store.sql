@@ -2,7 +2,8 @@
   The table of build records. Rows are only appended; the latest of each kind and subject counts.
 
   It is no model, because dbt would clone it, defer to it, or empty it under a project-wide
-  `+materialized`. It lies where dbt puts this package's hooks: in the target's own schema.
+  `+materialized`. It lies where dbt puts this package's hooks: in the target's schema, as the
+  project's `generate_schema_name` and any project-wide `+schema` have it.
 #}
 
 {% macro _records_format() %}

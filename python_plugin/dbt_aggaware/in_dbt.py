@@ -9,7 +9,7 @@ from typing import Any
 from dbt_common.exceptions import CompilationError
 
 from dbt_aggaware.catalog.builder import build_catalog
-from dbt_aggaware.catalog.manifest import Manifest, Node, parse_relation
+from dbt_aggaware.catalog.manifest import Manifest, Node, Target, parse_relation
 from dbt_aggaware.catalog.storage import CATALOG_FILE, load_catalog, save_catalog
 from dbt_aggaware.catalog.suspension import suspended
 from dbt_aggaware.errors import AggawareError
@@ -24,7 +24,7 @@ def suspend_catalog(adapter: Any, changing: Sequence[Node]) -> None:
         catalog = load_catalog(path)
     except AggawareError:
         return
-    if catalog.target == adapter.config.target_name:
+    if _target(adapter).has_written(catalog):
         names = filter(None, (node["relation_name"] for node in changing))
         relations = {parse_relation(name, catalog.dialect) for name in names}
         save_catalog(suspended(catalog, set(filter(None, relations))), path)
@@ -37,7 +37,7 @@ def write_catalog(
     connection = AdapterConnection(adapter._adapter)
     manifest = Manifest(graph, connection.dialect)
     try:
-        catalog = build_catalog(manifest, connection, adapter.config.target_name, versions)
+        catalog = build_catalog(manifest, connection, _target(adapter), versions)
         save_catalog(catalog, _catalog_path(adapter))
     except (AggawareError, OSError) as error:
         return str(error)
@@ -54,10 +54,15 @@ def rewrite(
     manifest = Manifest(graph, connection.dialect)
     manifest.narrow_to(sql)
     try:
-        catalog = build_catalog(manifest, connection, adapter.config.target_name)
+        catalog = build_catalog(manifest, connection, _target(adapter))
     except AggawareError as error:
         raise CompilationError(f"aggaware: {error}") from error
     return Rewriter(catalog).rewrite(sql, approximate=bool(approximate), only=only)
+
+
+def _target(adapter: Any) -> Target:
+    config = adapter.config
+    return Target(config.target_name, config.credentials.database, config.credentials.schema)
 
 
 def _catalog_path(adapter: Any) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from dbt_aggaware.catalog.keys import Key, recorded_keys, with_key
-from dbt_aggaware.catalog.manifest import Manifest, dbt_name, parse_relation
+from dbt_aggaware.catalog.manifest import Manifest, Target, dbt_name, parse_relation
 from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Stamp, Table
 from dbt_aggaware.catalog.records import Records, read_records
 from dbt_aggaware.catalog.rollups import RollupReader
@@ -26,7 +26,7 @@ from dbt_aggaware.warehouse.session import read_session
 def build_catalog(
     manifest: Manifest,
     connection: Connection,
-    target: str,
+    target: Target,
     versions: Mapping[str, str | None] | None = None,
 ) -> Catalog:
     """The catalog as of now. `versions` has the results of probes that have only just been run."""
@@ -61,7 +61,8 @@ def build_catalog(
         tables=described,
         rollups=tuple(_judged(rollup, judge) for rollup in rollups),
         written_at=written_at,
-        target=target,
+        target=target.name,
+        target_place=target.place,
         records=records.stamp,
         key_stamps=key_stamps,
         layouts=layouts,

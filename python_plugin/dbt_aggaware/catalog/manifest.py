@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from dbt_aggaware.catalog.model import DialectName, Relation
+from dbt_aggaware.catalog.model import Catalog, DialectName, Relation
 from dbt_aggaware.errors import AggawareError
 
 Node = Mapping[str, Any]
@@ -17,6 +17,20 @@ _STORED_KINDS = ("model", "seed", "snapshot", "source")
 _BUILT_BY_DBT = ("table", "incremental", "seed", "view", "ephemeral")
 _PART = r'"(?:[^"]|"")*"|`[^`]*`|[^."`\'()\s]+'
 _NAME = re.compile(rf"(?:({_PART})\.)?({_PART})\.({_PART})")
+
+
+class Target(NamedTuple):
+    name: str
+    database: str
+    schema: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.database}.{self.schema}".lower()
+
+    def has_written(self, catalog: Catalog) -> bool:
+        """Every target of a project writes the same file."""
+        return (catalog.target, catalog.target_place) == (self.name, self.place)
 
 
 class Manifest:

@@ -133,7 +133,9 @@ class Catalog:
     rollups: tuple[Rollup, ...]
     written_at: str = ""
     target: str = ""
-    """The dbt target that it describes."""
+    """The name of the dbt target that it describes."""
+    target_place: str = ""
+    """That target's `database.schema` in lower case, which a profile may take from variables."""
     records: Stamp | None = None
     """Of the build records that it was made from."""
     key_stamps: Mapping[Relation, tuple[Stamp, ...]] = field(default_factory=dict)

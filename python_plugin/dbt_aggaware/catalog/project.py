@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from dbt_aggaware.catalog.manifest import Manifest
+from dbt_aggaware.catalog.manifest import Manifest, Target
 from dbt_aggaware.catalog.storage import CATALOG_FILE, save_catalog
 from dbt_aggaware.errors import AggawareError
 from dbt_aggaware.warehouse.connection import Connection
@@ -19,13 +19,17 @@ from dbt_aggaware.warehouse.profile import Project
 _SOURCE_FOLDERS = {"model-paths": "models", "seed-paths": "seeds", "snapshot-paths": "snapshots"}
 
 
+def target_of(project: Project) -> Target:
+    return Target(project.target, project.database, project.schema)
+
+
 def make_catalog(project: Project, connection: Connection | None = None) -> Path:
     """Write the catalog from the build records, over a connection that only reads."""
     from dbt_aggaware.catalog.builder import build_catalog
 
     manifest = _manifest(project)
     with nullcontext(connection) if connection else project.connect() as opened:
-        catalog = build_catalog(manifest, opened, project.target)
+        catalog = build_catalog(manifest, opened, target_of(project))
     path = project.target_path / CATALOG_FILE
     save_catalog(catalog, path)
     return path

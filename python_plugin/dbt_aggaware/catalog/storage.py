@@ -88,6 +88,7 @@ def _decoded(stored: dict[str, Any]) -> Catalog:
         rollups=tuple(_rollup(rollup, stamps) for rollup in stored["rollups"]),
         written_at=stored["written_at"],
         target=stored["target"],
+        target_place=stored["target_place"],
         records=stored["records"] and _stamp(stored["records"]),
         key_stamps={
             Relation(*table): tuple(stamps[place] for place in places)
