@@ -55,6 +55,9 @@ class Merger:
                     return merged
             except Miss as miss:
                 first = first or miss
+        if isinstance(first, Unstored) and measure and measure.function != "count":
+            # The user wrote the aggregate, and knows nothing of its parts.
+            raise Unstored(measure.function, measure.argument, measure.conditions)
         if first:
             raise first
         if term.value.distinct:

@@ -56,7 +56,7 @@ class _Finder:
     ) -> None:
         self.demand = Demand()
         self._covered, self._dialect, self._approximate = covered, dialect, approximate
-        self._bucketing = Bucketing(dialect, self._bucket, self._key, is_utc=False)
+        self._bucketing = Bucketing(dialect, self._bucket, self._key, zone=None)
         for term in (*block.row_terms(), *(block.result_terms() if block.keys is None else ())):
             self._key(term)
         for term in subterms(block.result_terms()):

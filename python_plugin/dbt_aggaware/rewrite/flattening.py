@@ -15,6 +15,7 @@ from dbt_aggaware.sql.terms import (
     Term,
     aggregate,
     all_of,
+    columns_in,
     contains,
     only_if,
     operation,
@@ -28,6 +29,15 @@ def one_level(block: Block, dialect: Dialect) -> Block | None:
     while step := _flattened(merged or block) or _collapsed(merged or block, dialect):
         merged = step
     return merged
+
+
+def may_narrow(block: Block) -> bool:
+    """Whether a block asks less of its one subselect than that subselect computes."""
+    source = block.joins[0].source
+    if len(block.joins) > 1 or not isinstance(source.query, Block):
+        return False
+    is_cut = len(columns_in(*block.result_terms())) < len(source.query.outputs)
+    return bool(is_cut or block.where or block.keys is not None)
 
 
 def _flattened(block: Block) -> Block | None:

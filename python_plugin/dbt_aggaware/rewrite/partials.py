@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from dbt_aggaware.rewrite.measures import when_present, without_conditions
+from dbt_aggaware.rewrite.measures import STATISTICS, when_present, without_conditions
 from dbt_aggaware.rewrite.pairing import are_equivalent
 from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.rewrite.translation import Translation
@@ -33,6 +33,8 @@ from dbt_aggaware.sql.terms import (
 from dbt_aggaware.sql.time_functions import reading_of
 from dbt_aggaware.sql.types import Type
 
+_HAVE_PARTS = ("avg", *STATISTICS)
+
 Conditions = Sequence[Term]
 
 
@@ -45,7 +47,9 @@ class Unstored(Miss):
             argument, conditions = counted[0], ()
         args = [only_if(conditions, argument or ONE)] if argument or conditions else []
         super().__init__(
-            "it does not store {0}", aggregate(function, *args), advice="add {0} to its measures"
+            "it does not store {0}" + (" or its parts" if function in _HAVE_PARTS else ""),
+            aggregate(function, *args),
+            advice="add {0} to its measures",
         )
 
 

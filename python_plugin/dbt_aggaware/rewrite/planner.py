@@ -6,14 +6,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from dbt_aggaware.catalog.model import Relation, Rollup
+from dbt_aggaware.rewrite.advice import what_to_add
 from dbt_aggaware.rewrite.bitmaps import BUCKET, by_bucket
 from dbt_aggaware.rewrite.candidates import Candidates, positions
 from dbt_aggaware.rewrite.cost import cost_of, least_cost, scan_cost, source_cost
 from dbt_aggaware.rewrite.cover import Cover
-from dbt_aggaware.rewrite.flattening import one_level
+from dbt_aggaware.rewrite.flattening import may_narrow, one_level
 from dbt_aggaware.rewrite.matching import Match, Matcher
 from dbt_aggaware.rewrite.operands import aggregated_by_operand
 from dbt_aggaware.rewrite.pairing import pairings
+from dbt_aggaware.rewrite.partials import Unstored
 from dbt_aggaware.rewrite.placement import placements
 from dbt_aggaware.rewrite.result import Statistics
 from dbt_aggaware.rewrite.setting import Setting
@@ -86,7 +88,7 @@ class Planner:
         if routed := whole and self._route_tables(whole, as_set):
             return routed
         # Levels are merged only where that gains something, as the outer one is then retyped.
-        merged = one_level(block, self._dialect)
+        merged = one_level(block, self._dialect) if may_narrow(block) else None
         gains = merged and (block.keys is not None or not self._routes_inside(block))
         if merged and gains and (routed := self._route_tables(merged, as_set)):
             return routed
@@ -250,12 +252,13 @@ class Planner:
         setting, rollup, first = self._setting, summary.rollup, None
         is_settled_only = rollup.settled_only or rollup.name in setting.conditions.settled_only
         for pairing in pairings(block, summary.block, self._dialect):
+            source, cover = setting.schema.source(setting.table(rollup.relation)), None
             try:
-                source = setting.schema.source(setting.table(rollup.relation))
-                match = Matcher(Cover(block, summary, pairing, setting), source, as_set).match(
-                    is_settled_only
-                )
+                cover = Cover(block, summary, pairing, setting)
+                match = Matcher(cover, source, as_set).match(is_settled_only)
             except Miss as miss:
+                if self._explain and cover and isinstance(miss, Lacking | Unstored):
+                    miss.advise(what_to_add(cover, source))
                 first = first or miss
             else:
                 return Step(match, saving=self._saving(block, match))

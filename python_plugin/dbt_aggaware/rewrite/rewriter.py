@@ -37,7 +37,11 @@ _log = logging.getLogger(__name__)
 class Rewriter:
     """Pure and safe across threads. Nothing in the SQL makes `rewrite` raise."""
 
-    def __init__(self, catalog: Catalog, statistics: Statistics | None = None) -> None:
+    def __init__(
+        self, catalog: Catalog, statistics: Statistics | None = None, as_of: str | None = None
+    ) -> None:
+        """`as_of` is the time of a snapshot, whose freshness nobody will check."""
+        self._as_of = as_of
         self.catalog = catalog
         self.dialect = dialect_named(catalog.dialect)
         self.schema = Schema(catalog.tables, self.dialect)
@@ -152,6 +156,7 @@ class Rewriter:
             result.reasons = result.reasons or ["it reads no table that has a rollup"]
             return result
         _report(result, planner.steps)
+        result.as_of = self._as_of
         result.relies_on = frozenset(context.tables).union(
             *(step.relies_on for step in planner.steps)
         )
@@ -192,6 +197,7 @@ def _report(result: Rewrite, steps: list[Step]) -> None:
 
 def _header(result: Rewrite, original: str) -> str:
     actions = [f"reads {', '.join(result.rollups)}"] if result.rollups else []
+    actions += [f"holds as of {result.as_of}"] if result.as_of else []
     actions += [f"aggregates {name} before its joins" for name in result.preaggregated]
     if result.approximate:
         actions.append(

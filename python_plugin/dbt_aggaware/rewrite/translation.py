@@ -12,7 +12,6 @@ from dbt_aggaware.sql.implication import Premises
 from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_null_when_padded
-from dbt_aggaware.sql.sessions import is_utc
 from dbt_aggaware.sql.terms import MIRRORED, Term, columns_in, operation, subterms, with_args
 from dbt_aggaware.sql.value_sets import values_of
 
@@ -121,9 +120,7 @@ class Translation:
             "time_zone" in b.settings for each in summary.buckets.values() for _, b in each
         )  # fmt: skip
         zone = setting.session.time_zone or (None if self.dialect.time_zone_sql else "UTC")
-        return Bucketing(
-            self.dialect, self._starts, self._translate, bool(is_checked) and is_utc(zone)
-        )
+        return Bucketing(self.dialect, self._starts, self._translate, zone if is_checked else None)
 
     def _starts(self, time: Term, accepts: Accepts) -> Term | None:
         for grain, stored in self.summary.buckets.get(self.cover.canonical(time), ()):

@@ -73,7 +73,7 @@ class Union:
     def _edge(self, op: str, bound: Term, grain: str, like: Type, wanted: Type) -> Term | None:
         """The nearest start of a bucket that lies inside the bound."""
         dialect = self._dialect
-        if moment := time_of(bound, like, dialect):
+        if moment := self._translate.bucketing.moment(bound, like):
             edge = {">=": ceiling, ">": following}.get(op, floor)(moment, grain)
             return time_literal(edge, wanted) if edge else None
         is_time = bound.op != "string" and not contains([bound], "parameter")

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.constants import time_of
+from dbt_aggaware.sql.constants import local_time_of, time_of
 from dbt_aggaware.sql.grains import GRAINS, floor, kept_by_shift, nests
-from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.inference import conversion_subject, type_of
 from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.sessions import is_utc
 from dbt_aggaware.sql.terms import MIRRORED, Term, replace
 from dbt_aggaware.sql.time_functions import Shift, interval_of, reading_of, shift_of, unit_of
 from dbt_aggaware.sql.types import Type
@@ -56,12 +57,18 @@ def smallest_step(of: Type) -> timedelta | None:
 
 class Bucketing:
     def __init__(
-        self, dialect: Dialect, buckets: Buckets, translate: Callable[[Term], Term], is_utc: bool
+        self,
+        dialect: Dialect,
+        buckets: Buckets,
+        translate: Callable[[Term], Term],
+        zone: str | None,
     ) -> None:
+        """`zone` is the session's, if the rewrite is sure to run in it."""
         self._dialect = dialect
         self._buckets = buckets
         self._translate = translate
-        self._is_utc = is_utc
+        self._zone = zone
+        self._is_utc = is_utc(zone)
 
     def on_buckets(self, term: Term) -> Term | None:
         """`term` over stored buckets, if its outermost operation is constant on them."""
@@ -99,6 +106,8 @@ class Bucketing:
             )
         if _is_relabelled(time, self._dialect):
             return self._replaced(time, 0, accepts)
+        if (position := self._converted_to_itself(time)) is not None:
+            return self._replaced(time, position, accepts)
         if shift := shift_of(time, self._dialect):
             if (
                 type_of(time.args[shift.position], self._dialect).kind == "zoned"
@@ -114,6 +123,15 @@ class Bucketing:
             )
         return None
 
+    def _converted_to_itself(self, time: Term) -> int | None:
+        """The subject's position, if `time` converts it from UTC to UTC."""
+        position = conversion_subject(time)
+        zones = [arg for at, arg in enumerate(time.args) if at != position]
+        if position is None or not all(z.op == "string" and is_utc(z.value) for z in zones):
+            return None
+        kinds = {type_of(each, self._dialect).kind for each in (time, time.args[position])}
+        return position if kinds == {"timestamp"} or (self._is_utc and "zoned" in kinds) else None
+
     def _bound(self, comparison: Term, position: int, op: str) -> Term | None:
         if op in ("=", "<>"):
             return None
@@ -121,7 +139,7 @@ class Bucketing:
         of = type_of(time, self._dialect)
         if not of.is_time:
             return None
-        moment = time_of(bound, of, self._dialect)
+        moment = self.moment(bound, of)
         if op in (">", "<="):
             step = smallest_step(of)
             if not (moment and step and moment.year < 9999):
@@ -130,6 +148,12 @@ class Bucketing:
         if moment:
             return self._replaced(comparison, position, lambda g: _starts(moment, g))
         return self._replaced(comparison, position, lambda g: self.is_aligned(bound, g))
+
+    def moment(self, bound: Term, of: Type) -> datetime | None:
+        """What the session's clock reads at a constant bound on a time of this type."""
+        if of.kind == "zoned" and self._zone and (local := local_time_of(bound, self._zone)):
+            return local
+        return time_of(bound, of, self._dialect)
 
     def is_aligned(self, bound: Term, grain: str) -> bool:
         """Whether `bound` is the start of a bucket, whatever its value."""

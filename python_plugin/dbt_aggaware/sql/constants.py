@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import calendar
 import re
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.grains import floor
@@ -15,6 +16,7 @@ from dbt_aggaware.sql.time_functions import interval_of, reading_of, shift_of
 from dbt_aggaware.sql.types import Type
 
 _TIME = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[ T](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)?)?")
+_WITH_OFFSET = re.compile(r"(.{16,}?) ?(?:Z|UTC|([+-])(\d\d)(?::?(\d\d))?)")
 _PLAIN_NUMBER = re.compile(r"-?(?:\d{1,18}(?:\.\d{0,10})?|\.\d{1,10})")
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
@@ -69,6 +71,28 @@ def time_of(term: Term, like: Type, dialect: Dialect) -> datetime | None:
         return _time(term, like, dialect)
     except (ValueError, OverflowError):
         return None
+
+
+def local_time_of(term: Term, zone: str) -> datetime | None:
+    """The clock in `zone` at a constant that has its own offset."""
+    if term.op == "cast" and term.value.kind == "zoned":
+        term = term.args[0]
+    value = term.value[1] if term.op == "parameter" else term.value if term.op == "string" else None
+    try:
+        if isinstance(value, str) and (match := _WITH_OFFSET.fullmatch(value)):
+            moment = _parsed(match[1], Type("timestamp"))
+            offset = timedelta(hours=int(match[3] or 0), minutes=int(match[4] or 0))
+            value = moment and moment.replace(
+                tzinfo=timezone(-offset if match[2] == "-" else offset)
+            )
+        if type(value) is not datetime or value.tzinfo is None:
+            return None
+        local = value.astimezone(ZoneInfo(zone))
+    except (ValueError, OverflowError, LookupError):
+        return None
+    # An hour that the clock shows twice lies in buckets that warehouses number differently.
+    is_clear = local.utcoffset() == local.replace(fold=1 - local.fold).utcoffset()
+    return local.replace(tzinfo=None) if is_clear else None
 
 
 def _time(term: Term, like: Type, dialect: Dialect) -> datetime | None:

@@ -12,6 +12,7 @@ from dbt_aggaware.sql.types import BOOLEAN, COLLATED, INTERVAL, UNKNOWN, Type
 
 _CONDITIONS = frozenset({"and", "or", "not", "in", "is null", "bool", *MIRRORED})
 _TEXT_FUNCTIONS = frozenset({"lower", "upper", "trim", "ltrim", "rtrim", "substring", "substr"})
+_CONVERSIONS = {("timezone", 2): 1, ("convert_timezone", 3): 2, ("from_utc_timestamp", 2): 0}
 _TEXT = Type("text")
 
 
@@ -32,6 +33,8 @@ def type_of(term: Term, dialect: Dialect) -> Type:
         found = _arithmetic(op, args, dialect)
     elif op == "case":
         found = common_type([*args[1::2], args[-1]], dialect)
+    elif (position := conversion_subject(term)) is not None:
+        found = _converted_type(term, type_of(args[position], dialect), dialect)
     elif op == "call":
         found = _call_type(term, dialect)
     elif op == "aggregate":
@@ -45,6 +48,22 @@ def type_of(term: Term, dialect: Dialect) -> Type:
     else:
         found = {"string": _TEXT, "interval": INTERVAL}.get(op, UNKNOWN)
     return found
+
+
+def conversion_subject(term: Term) -> int | None:
+    """Which argument is the time, if `term` moves one to another zone."""
+    if term.op == "form":
+        return 0 if term.value == "{0} AT TIME ZONE {1}" else None
+    return _CONVERSIONS.get((term.value, len(term.args))) if term.op == "call" else None
+
+
+def _converted_type(term: Term, before: Type, dialect: Dialect) -> Type:
+    if term.value in ("convert_timezone", "from_utc_timestamp"):
+        return (
+            before if before.kind == ("zoned" if "utc" in term.value else "timestamp") else UNKNOWN
+        )
+    after = {"timestamp": "TIMESTAMPTZ", "zoned": "TIMESTAMP"}.get(before.kind)
+    return dialect.type(after) if after and before.digits == 6 else UNKNOWN
 
 
 def common_type(terms: list[Term] | tuple[Term, ...], dialect: Dialect) -> Type:

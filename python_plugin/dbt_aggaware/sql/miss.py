@@ -16,6 +16,10 @@ class Miss(Exception):
         self.distance = 0
         """How far from a match it was, so that the nearest can be shown first."""
 
+    def advise(self, text: str | None) -> None:
+        if text:
+            self.advice = text.replace("{", "{{").replace("}", "}}")
+
     def explain(self, show: Callable[[Any], str] = str) -> tuple[str, str | None]:
         shown = [each if isinstance(each, str) else show(each) for each in self.subjects]
         return self.reason.format(*shown), self.advice and self.advice.format(*shown)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.inference import conversion_subject, type_of
 from dbt_aggaware.sql.terms import Term, subterms
 from dbt_aggaware.sql.time_functions import unit_of
 from dbt_aggaware.sql.types import UNKNOWN, Type
@@ -30,7 +30,9 @@ def settings_needed(terms: list[Term], dialect: Dialect, kept_as: Type = UNKNOWN
     if kept_as.kind == "zoned" and terms[0].op not in ("column", "aggregate"):
         needed.add("time_zone")
     for term in subterms(terms):
-        if term.op not in _ZONE_FREE and any(_is_zoned(arg, dialect) for arg in term.args):
+        # AT TIME ZONE names the zone that it reads an instant in.
+        is_free = term.op in _ZONE_FREE or (term.op == "form" and conversion_subject(term) == 0)
+        if not is_free and any(_is_zoned(arg, dialect) for arg in term.args):
             needed.add("time_zone")
         if term.op == "cast" and term.value.kind == "zoned":
             needed.add("time_zone")
@@ -42,12 +44,10 @@ def settings_needed(terms: list[Term], dialect: Dialect, kept_as: Type = UNKNOWN
 
 
 def _is_zoned(term: Term, dialect: Dialect) -> bool:
+    if conversion_subject(term) is not None:
+        return type_of(term, dialect).kind != "timestamp"
     if term.op == "call":
         return term.value in _MAKE_ZONED
-    if term.op == "form":
-        return (
-            bool(" AT TIME ZONE " in term.value) and type_of(term.args[0], dialect).kind != "zoned"
-        )
     return term.op in ("column", "aggregate") and type_of(term, dialect).kind == "zoned"
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import datetime, timezone
 
 import pytest
 
@@ -81,7 +82,7 @@ def test_explain_says_what_each_rollup_lacks(shop):
     misses = box.rewriter.rewrite("select status, sum(price) from sales group by 1", explain=True)
     assert [(m.rollup, m.advice) for m in misses.near_misses] == [
         ("daily", "add status to its fields"),
-        ("by_shop", "add status to its fields"),
+        ("by_shop", "add status to its fields, and SUM(price) to its measures"),
     ]
 
 
@@ -126,3 +127,13 @@ def test_subselects_that_double_a_term_are_refused(shop):
     steps = [f"s{n + 1} as (select x + x as x from s{n})" for n in range(60)]
     sql = f"with s0 as (select shop_id as x from sales), {', '.join(steps)} select sum(x) from s60"
     assert FAULT not in str(shop(by_shop=BY_SHOP).stays(sql).reasons)
+
+
+def test_a_bound_with_an_offset_is_read_in_the_session_s_zone(shop):
+    setup = "create table visits as select sold_at::timestamptz as seen from sales"
+    box = shop(setup, daily="select seen::date as day, count(*) as n from visits group by 1")
+    sql = "select count(*) as n from visits where seen >= ?"
+    for bound in (datetime(2024, 2, 1, tzinfo=timezone.utc), "2024-02-01 05:30:00+05:30"):
+        rewrite = box.routes(sql, [bound], conditions=Conditions(box.session))
+        assert "UNION" not in rewrite.sql
+    box.check(sql, ["2024-02-01 00:00:00+05:30"], only=["daily"])

@@ -66,3 +66,15 @@ select status, count(*) as n from sales where sold_at > current_date - 9999 grou
 
 -- stays: reads the clock
 select count(*) from sales where sold_at > current_date - 9999;
+
+-- setup:
+create table visits as select sold_at::timestamptz as seen, sold_at as naive from sales;
+-- rollup: local_days
+select date_trunc('day', seen at time zone 'Asia/Kolkata') as day, count(*) as n from visits group by 1;
+-- rollup: utc_days
+select seen::date as day, naive::date as naive_day, count(*) as n from visits group by 1, 2;
+
+-- routes: local days make local months
+select date_trunc('month', seen at time zone 'Asia/Kolkata') as month, count(*) as n from visits group by 1;
+-- stays: cuts across
+select (naive + interval 330 minute)::date, count(*) from visits group by 1;
