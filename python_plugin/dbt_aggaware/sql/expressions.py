@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from sqlglot import exp
 
+from dbt_aggaware.sql.calls import NOT_KNOWN, CallBuilder, holes
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.statement import Statement, allow_only, spelling
+from dbt_aggaware.sql.statement import allow_only
 from dbt_aggaware.sql.terms import (
     FALSE,
     NULL,
     TRUE,
-    Aggregate,
     Term,
-    call,
     form,
     operation,
 )
@@ -50,34 +49,19 @@ _UNCLEAR_INSIDE: dict[type, frozenset[type]] = {
     exp.Pow: frozenset((*_TESTS, *_BITWISE, exp.Pow, exp.Neg)),
     exp.AtTimeZone: frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.Neg)),
 }
-_UNKNOWN = "{} is not known to be deterministic and row by row"
 _KEY = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_WORD = re.compile(r"\w+(?:\(\w+\))?")
 _WHOLE_NUMBER = re.compile(r"-?\d{1,15}")
 _INTERVAL_UNITS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
 
 
-class TermBuilder:
+class TermBuilder(CallBuilder):
     """Builds the terms of one SELECT. Subclasses say what names and subqueries mean."""
-
-    def __init__(self, statement: Statement) -> None:
-        self.statement = statement
-        self.dialect = statement.dialect
-        self.may_return_rows = False
-        self.in_aggregate = False
-        self.has_aggregates = False
-        self.has_windows = False
-        self.named_windows: dict[str, exp.Window] = {}
 
     def column(self, node: exp.Column) -> Term:
         raise NotImplementedError
 
     def subquery(self, node: exp.Expr, as_set: bool = False) -> Term:
         raise NotImplementedError
-
-    def finished(self, term: Term) -> Term:
-        """Sees each cast and call once it is built."""
-        return term
 
     def term(self, node: exp.Expr) -> Term:
         kind = type(node)
@@ -87,11 +71,8 @@ class TermBuilder:
             return Term("string" if node.args["is_string"] else "number", node.args["this"])
         build = _BUILDERS.get(kind)
         if build is None:
-            raise Miss(_UNKNOWN, self.statement.quoted(node))
+            raise Miss(NOT_KNOWN, self.statement.quoted(node))
         return build(self, node)
-
-    def terms(self, nodes: Iterable[exp.Expr]) -> tuple[Term, ...]:
-        return tuple([self.term(node) for node in nodes])
 
     def _operands(self, node: exp.Expr, *names: str) -> tuple[Term, ...]:
         nodes = [node.args[name] for name in names]
@@ -206,14 +187,6 @@ class TermBuilder:
             return Term("interval", name, (Term("number", amount.name),))
         raise Miss("{} is not handled", self.statement.quoted(node))
 
-    def _word(self, node: exp.Expr) -> Term:
-        if isinstance(node, exp.Literal):
-            return self.term(node)
-        text = node.name if type(node) is exp.Var else node.sql().replace(" ", "")
-        if not _WORD.fullmatch(text):
-            raise Miss("{} is not a date part", text)
-        return Term("word", text.upper())
-
     def _clock(self, node: exp.Expr) -> Term:
         allow_only(node, ())
         return Term("clock", _CLOCKS[type(node)])
@@ -237,17 +210,17 @@ class TermBuilder:
         is_plain = all(isinstance(k, exp.JSONPathKey) and _KEY.fullmatch(str(k.this)) for k in keys)
         is_clear = isinstance(subject, exp.Column | exp.Cast | exp.Paren | exp.JSONExtract)
         if not (is_plain and is_clear) or isinstance(node.parent, _ARITHMETIC) or node.expressions:
-            raise Miss(_UNKNOWN, self.statement.quoted(node))
+            raise Miss(NOT_KNOWN, self.statement.quoted(node))
         template = node.copy()
         template.set("this", exp.Var(this="{0}"))
         return form(template.sql(self.dialect.sqlglot), self.term(subject))
 
     def _listing(self, node: exp.Tuple | exp.Array) -> Term:
-        holes = _holes(0, len(node.expressions))
+        items = holes(0, len(node.expressions))
         is_tuple = isinstance(node, exp.Tuple)
         if not is_tuple and any(isinstance(item, exp.Query) for item in node.expressions):
             raise Miss("an array of a subquery is not handled")
-        template = f"({holes})" if is_tuple else self.dialect.array.format(holes)
+        template = f"({items})" if is_tuple else self.dialect.array.format(items)
         return Term("form", template, self.terms(node.expressions))
 
     def _element(self, node: exp.Bracket) -> Term:
@@ -256,115 +229,6 @@ class TermBuilder:
             raise Miss("{} is not handled", self.statement.quoted(node))
         template = "{0}[SAFE_OFFSET({1})]" if node.args.get("safe") else "{0}[OFFSET({1})]"
         return form(template, self.term(node.this), self.term(node.expressions[0]))
-
-    def _function_name(self, node: exp.Expr) -> tuple[str, exp.Expr]:
-        prefix = ""
-        if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier | exp.Column):
-            prefix, node = f"{node.this.name}.", node.expression
-        name = node.args.get("this")
-        if type(node) is not exp.Anonymous or not isinstance(name, str) or name[-1:] != " ":
-            raise Miss(_UNKNOWN, self.statement.quoted(node))
-        return (prefix + name[:-1]).lower(), node
-
-    def _call(self, node: exp.Expr) -> Term:
-        name, node = self._function_name(node)
-        meaning = self.dialect.synonyms.get(name, name)
-        if meaning in self.dialect.aggregate_names:
-            return self._aggregate(node, name)
-        if name in self.dialect.row_functions and not self.may_return_rows:
-            raise Miss("{} multiplies rows", name)
-        if name in self.dialect.clocks and not node.expressions:
-            return Term("clock", f"{name.upper()}()")
-        word = self.dialect.unit_word(name, len(node.expressions))
-        args = [
-            self._word(n) if i == word else self.term(n) for i, n in enumerate(node.expressions)
-        ]
-        if meaning == "if" and len(args) == 3:
-            return operation("case", *args)
-        return self.finished(call(name, *args))
-
-    def _aggregate(self, node: exp.Expr, name: str = "", windowed: bool = False) -> Term:
-        was_in_aggregate = self.in_aggregate
-        self.in_aggregate = was_in_aggregate or not windowed
-        condition = TRUE
-        ordering: tuple[Term, ...] = ()
-        if isinstance(node, exp.Filter):
-            condition, node = self.term(node.expression.this), node.this
-        if isinstance(node, exp.WithinGroup):
-            ordering, node = self._sort_keys(node.expression), node.this
-        if not name:
-            name, node = self._function_name(node)
-        nodes, distinct, trailing = list(node.expressions), False, None
-        if nodes and isinstance(nodes[-1], exp.Order):
-            trailing, nodes[-1] = self._sort_keys(nodes[-1]), nodes[-1].this
-        if nodes and isinstance(nodes[0], exp.Distinct):
-            allow_only(nodes[0], ("expressions",))
-            distinct, nodes = True, [*nodes[0].expressions, *nodes[1:]]
-        if name == "count" and len(nodes) == 1 and isinstance(nodes[0], exp.Star):
-            allow_only(nodes.pop(), ())
-        args = self.terms(nodes)
-        if trailing:
-            template = f"{{0}} ORDER BY {_holes(1, len(trailing))}"
-            args = (*args[:-1], Term("clause", template, (args[-1], *trailing)))
-        self.in_aggregate = was_in_aggregate
-        self.has_aggregates = self.has_aggregates or not windowed
-        function = Aggregate(name, distinct, len(ordering))
-        return Term("aggregate", function, (condition, *args, *ordering))
-
-    def ordering(self, order: exp.Order) -> list[tuple[exp.Expr, str]]:
-        allow_only(order, ("this", "expressions"))
-        nulls = self.statement.null_orders(order)
-        directions = {True: " DESC", False: " ASC", None: ""}
-        for item in order.expressions:
-            allow_only(item, ("this", "desc", "nulls_first"))
-        return [
-            (item.this, directions[item.args.get("desc")] + nulls.get(position, ""))
-            for position, item in enumerate(order.expressions)
-        ]
-
-    def _sort_keys(self, order: exp.Order) -> tuple[Term, ...]:
-        items = [(self.term(node), direction) for node, direction in self.ordering(order)]
-        return tuple(Term("clause", "{0}" + way, (key,)) if way else key for key, way in items)
-
-    def _nulls_treatment(self, node: exp.IgnoreNulls | exp.RespectNulls) -> Term:
-        if not isinstance(node.parent, exp.Anonymous):
-            raise Miss("{} is not handled", self.statement.quoted(node))
-        word = "IGNORE" if isinstance(node, exp.IgnoreNulls) else "RESPECT"
-        return Term("clause", f"{{0}} {word} NULLS", (self.term(node.this),))
-
-    def _window(self, node: exp.Window) -> Term:
-        allow_only(node, ("this", "partition_by", "order", "spec", "over", "alias"))
-        clauses, parent = dict(node.args), node.args.get("alias")
-        if parent:
-            named = self.named_windows.get(self.statement.key(parent))
-            if named is None or named.args.get("alias"):
-                raise Miss("the window {} is not handled", spelling(parent))
-            clauses = {**named.args, **{key: value for key, value in clauses.items() if value}}
-        function = self._aggregate(node.this, windowed=True)
-        args, pieces = list(function.args), []
-        partition = self.terms(clauses.get("partition_by") or ())
-        order = self._sort_keys(clauses["order"]) if clauses.get("order") else ()
-        for words, keys in (("PARTITION BY", partition), ("ORDER BY", order)):
-            pieces += [f"{words} {_holes(len(args), len(keys))}"] if keys else []
-            args += keys
-        if frame := clauses.get("spec"):
-            allow_only(frame, ("kind", "start", "start_side", "end", "end_side"))
-            edges = [self._frame_edge(frame, edge, args) for edge in ("start", "end")]
-            extent = f"BETWEEN {edges[0]} AND {edges[1]}" if edges[1] else edges[0]
-            pieces.append(f"{frame.args['kind'].upper()} {extent}")
-        self.has_windows = True
-        return Term("window", (function.value, len(function.args), " ".join(pieces)), tuple(args))
-
-    def _frame_edge(self, frame: exp.Expr, edge: str, args: list[Term]) -> str:
-        value = frame.args.get(edge) or ""
-        if not isinstance(value, str):
-            args.append(self.term(value))
-            value = _holes(len(args) - 1, 1)
-        return f"{value} {frame.args.get(edge + '_side') or ''}".strip().upper()
-
-
-def _holes(first: int, count: int) -> str:
-    return ", ".join(f"{{{index}}}" for index in range(first, first + count))
 
 
 _PLAIN_TYPES = ("TIMESTAMPTZ", "CHAR", "BPCHAR", "BIT", "JSON", "JSONB", "VARIANT")
