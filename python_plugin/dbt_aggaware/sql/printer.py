@@ -178,9 +178,8 @@ class Printer:
             )
             if listed:
                 return f"{source.name} AS {alias} ({listed})"
-            return (
-                f"{source.name} AS {alias}" if is_aliased and alias != source.name else source.name
-            )
+            own = self._dialect.quote(source.table.relation.name) if source.table else source.name
+            return f"{source.name} AS {alias}" if is_aliased and alias != own else source.name
         if source.query is None or source.types is None:
             raise Miss("{} is not visible where the rewrite would stand", source.name or "")
         return f"{_parenthesised(self.query(source.query, list(source.types)))} AS {alias}"
