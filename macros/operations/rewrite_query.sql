@@ -20,7 +20,8 @@
   {% set query = sql if fields is none else aggaware.fields_query(fields, filters or {}, base_view) %}
   {% set rewrite = modules.aggaware.rewrite(adapter, graph, query, approximate, [only] if only is string else only) %}
   {% if rewrite.rollups %}
-    {% do log('Routed to ' ~ rewrite.rollups | join(', ') ~ (' (an estimate)' if rewrite.approximate else ''), info=true) %}
+    {% set manner = ' (an estimate)' if rewrite.approximate else '' %}
+    {% do log('Routed to ' ~ rewrite.rollups | join(', ') ~ manner, info=true) %}
   {% endif %}
   {% for reason in rewrite.reasons %}
     {% do log('Not routed: ' ~ reason, info=true) %}

@@ -82,7 +82,8 @@
   {% set key = {
     'kind': kind,
     'ids': [own],
-    'columns': arguments.get('combination_of_columns') or arguments.get('column_list') or [arguments.get('column_name')],
+    'columns': arguments.get('combination_of_columns') or arguments.get('column_list')
+      or [arguments.get('column_name')],
   } %}
   {% if kind == 'foreign' %}
     {% do key.ids.append(parents | reject('==', own) | first or own) %}
@@ -93,8 +94,9 @@
     and (test.config.warn_if, test.config.error_if, test.config.fail_calc) == ('!= 0', '!= 0', 'count(*)')
     and test.config.get('limit') is none %}
   {% do key.update(test=result if is_standard else none) %}
-  {% for column in key.columns + key.get('target_columns', []) if not modules.re.match('^(\\w+|"[^"]+"|`[^`]+`)$', column or '') %}
-    {% do return([]) %}
+  {% for column in key.columns + key.get('target_columns', []) %}
+    {# A test may be on an expression. #}
+    {% do return([]) if not modules.re.fullmatch('\\w+|"[^"]+"|`[^`]+`', column or '') %}
   {% endfor %}
   {% do return([key] if own else []) %}
 {% endmacro %}
@@ -105,7 +107,8 @@
   {% set constraints = node.get('constraints', []) | list %}
   {% for column in node.columns.values() %}
     {% for constraint in column.get('constraints', []) %}
-      {% do constraints.append(dict(constraint, columns=[aggaware._quoted(column.name) if column.get('quote') else column.name])) %}
+      {% set name = aggaware._quoted(column.name) if column.get('quote') else column.name %}
+      {% do constraints.append(dict(constraint, columns=[name])) %}
     {% endfor %}
   {% endfor %}
 
@@ -116,7 +119,7 @@
     {% if constraint.type in ('primary_key', 'unique') %}
       {% do keys.append(dict(key, kind='unique')) %}
     {% elif constraint.type == 'foreign_key' and target and constraint.get('to_columns') %}
-      {% do keys.append(dict(key, kind='foreign', ids=[node.unique_id, target], target_columns=constraint.to_columns)) %}
+      {% do keys.append(dict(key, kind='foreign', ids=key.ids + [target], target_columns=constraint.to_columns)) %}
     {% endif %}
   {% endfor %}
   {% do return(keys) %}

@@ -72,7 +72,8 @@
     {% set is_view = upstream.config.get('materialized') == 'view' %}
     {% if id not in growing %}
       {# Off DuckDB and Postgres, what is behind a view is known only if dbt made the view. #}
-      {% if kinds[name] == 'other' or (kinds[name] == 'view' and not is_view and not aggaware._versions_by_checksum()) %}
+      {% set is_opaque = kinds[name] == 'view' and not is_view and not aggaware._versions_by_checksum() %}
+      {% if is_opaque or kinds[name] == 'other' %}
         {% do return(none) %}
       {% endif %}
       {% if not is_view or (name in reading.versioned and aggaware._versions_by_checksum()) %}
@@ -191,5 +192,7 @@
 {# A condition that holds for every row since `time`, and a day more. A date's literal fits any time column. #}
 {% macro _rows_since(column, time) %}
   {% set day = modules.datetime.date.fromisoformat(time[:10]) - modules.datetime.timedelta(days=1) %}
-  {% do return(aggaware._quoted(column) ~ " >= '" ~ day ~ (" 00:00:00+00'" if aggaware._versions_by_checksum() else "'")) %}
+  {# A checksum must cover the same rows in any time zone. #}
+  {% set start = day ~ (' 00:00:00+00' if aggaware._versions_by_checksum() else '') %}
+  {% do return(aggaware._quoted(column) ~ " >= '" ~ start ~ "'") %}
 {% endmacro %}

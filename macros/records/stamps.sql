@@ -64,7 +64,8 @@
   {% set probes = adapter.dispatch('version_probes', 'aggaware')(relation, stored, kind, rows) %}
   {# This one fails for a role that may not read the relation. DuckDB has no roles. #}
   {% if target.type != 'duckdb' %}
-    {% do probes.update(access="select case count(*) when 0 then 'readable' end from (select * from " ~ name ~ ' limit 0) as no_rows') %}
+    {% set no_rows = '(select * from ' ~ name ~ ' limit 0) as no_rows' %}
+    {% do probes.update(access="select case count(*) when 0 then 'readable' end from " ~ no_rows) %}
   {% endif %}
   {% for aspect, sql in probes.items() | list if sql %}
     {% do probes.update({aspect: modules.re.sub('\\s*\\n\\s*', ' ', sql | trim)}) %}
@@ -120,7 +121,9 @@
     {% do named.append(name) if lineage[id] and kinds[name] %}
     {% do names.pop(id) if not kinds[name] %}
   {% endfor %}
-  {% do return({'names': names, 'named': named, 'versioned': versioned, 'missing': missing, 'doubt': (doubts + [none])[0]}) %}
+  {% do return({
+    'names': names, 'named': named, 'versioned': versioned, 'missing': missing, 'doubt': (doubts + [none])[0],
+  }) %}
 {% endmacro %}
 
 

@@ -82,7 +82,8 @@
   {% endset %}
   {% set shape %}
     select md5(concat(
-      c.relrowsecurity, (select string_agg(xmin::text, ',' order by oid) from pg_catalog.pg_policy where polrelid = c.oid),
+      c.relrowsecurity,
+      (select string_agg(xmin::text, ',' order by oid) from pg_catalog.pg_policy where polrelid = c.oid),
       {{ columns }}{{ ', ' ~ view if kind == 'view' }})) {{ entry }}
   {% endset %}
   {% do return({'kind': kind_probe, 'data': data, 'shape': shape, 'identity': 'select c.oid::text ' ~ entry}) %}
@@ -158,7 +159,9 @@
 #}
 {% macro databricks__version_probes(relation, stored, kind, rows) %}
   {% if not kind %}
-    {% set found = adapter.get_relation(relation.database, relation.schema, relation.identifier, needs_information=true) %}
+    {% set found = adapter.get_relation(
+      relation.database, relation.schema, relation.identifier, needs_information=true
+    ) %}
     {% set is_table = found and found.type in ('table', 'streaming_table') and found.is_delta %}
     {% do return({'known_kind': ('view' if found.is_view else 'table' if is_table else 'other') if found else none}) %}
   {% endif %}

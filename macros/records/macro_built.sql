@@ -1,0 +1,62 @@
+{# The record of a rollup that `rollup()` builds, which takes its inputs' versions before it reads them. #}
+
+{#
+  Called by `rollup()` before it builds. `inputs` is {unique_id: relation}. Returns the time
+  before which an incremental refresh may keep what the table has, or none if it must rebuild.
+#}
+{% macro begin_build(definition_sql, inputs) %}
+  {% if not aggaware._keeps_records() or model.resource_type != 'model'
+    or model.config.materialized not in ('table', 'incremental')
+    or model.config.get('incremental_strategy') == 'microbatch'
+    or aggaware._limiting_flag() or aggaware._may_be_altered(model)
+  %}
+    {% do return(none) %}
+  {% endif %}
+  {% set state = aggaware._run_state() %}
+  {% do aggaware._load_records() %}
+  {% set last = aggaware._last_record('rollup', model.relation_name) %}
+  {% set record = aggaware._new_record(model, definition_sql) %}
+  {% set reading = aggaware._reading(inputs, inputs) %}
+  {% set settled = aggaware._settlement(model, reading, last.get('settled')) %}
+
+  {% set is_incremental = model.config.materialized == 'incremental' %}
+  {% set refreshes = is_incremental and not flags.FULL_REFRESH and settled and last.get('settled')
+    and not last.problem and not last.changed
+    and (last.definition, last.session) == (record.definition, record.session)
+    and dict(settled, before=last.settled.before) == last.settled
+    and aggaware._relation_kinds([model.relation_name])[model.relation_name] == 'table'
+    and aggaware._own_stamps(model) == last.own
+  %}
+  {% do aggaware._add_inputs(record, reading, settled, unsettled_only=is_incremental) %}
+  {% do state.builds.update({model.unique_id: record}) %}
+  {% do return(last.settled.before if refreshes else none) %}
+{% endmacro %}
+
+
+{# Whether a header may set another time zone for the build, or a hook change the table after it. #}
+{% macro _may_be_altered(node) %}
+  {% for hook in node.config['post-hook'] | map(attribute='sql') | map('lower') %}
+    {% set names_it = 'this' in hook or node.alias | lower in hook %}
+    {% if names_it and modules.re.search('delete|insert|merge|truncate|update', hook) %}
+      {% do return(true) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(node.config.get('sql_header')) %}
+{% endmacro %}
+
+
+{# The post-hook of `rollup()`: inside the build's transaction, the table is surely this build's. #}
+{% macro finish_build() %}
+  {% set state = aggaware._run_state() if aggaware._keeps_records() %}
+  {% if state and model.unique_id in state.builds %}
+    {% do state.kinds.pop(model.relation_name, none) %}
+    {% set record = state.builds[model.unique_id] %}
+    {# Only now has dbt compiled any ephemeral input, and run any pre-hook that sets the time zone. #}
+    {% do record.update(
+      definition=aggaware.rollup_definition(model, []).sql,
+      session=adapter.dispatch('session_settings', 'aggaware')(),
+    ) %}
+    {% do aggaware._add_table(record, model) %}
+  {% endif %}
+  {% do return('') %}
+{% endmacro %}
