@@ -108,26 +108,27 @@ class ProjectCatalog(CatalogFile):
 
     def _remake(self, connection: Connection) -> None:
         with self._making:
-            if not self._make(connection):
-                logger.warning("Could not make a new routing catalog: %s", self._problem)
+            self._make(connection)
 
-    def _make(self, connection: Connection | None) -> bool:
+    def _make(self, connection: Connection | None) -> None:
         from dbt_aggaware.catalog.project import make_catalog
         from dbt_aggaware.warehouse.connection import WarehouseError
 
         started = time.monotonic()
         try:
             make_catalog(self._project, self._borrowed(connection))
+        except WarehouseError as error:
+            # A lock may be gone by the next query, and trying it again costs little.
+            self._problem = str(error)
         except (AggawareError, OSError) as error:
             self._problem = str(error)
-            # A lock may be gone by the next query, and trying it again costs little.
-            if not isinstance(error, WarehouseError):
-                self._back_off(started)
-            return False
-        if self._routing:
             self._back_off(started)
-        self._reload()
-        return True
+            if self._routing:
+                logger.warning("Could not make a new routing catalog: %s", error)
+        else:
+            if self._routing:
+                self._back_off(started)
+            self._reload()
 
     def _back_off(self, started: float) -> None:
         now = time.monotonic()
@@ -144,16 +145,14 @@ class ProjectCatalog(CatalogFile):
                 own.open()
             except WarehouseError:
                 if own.database_files().items() <= connection.database_files().items():
+                    connection.target_schema = own.target_schema
                     return connection
         return None
 
     def _take(self, catalog: Catalog) -> None:
-        """Every target of the project writes the same file."""
-        project = self._project
-        place = (project.database.lower(), project.schema.lower())
-        if (catalog.target, catalog.dialect) == (project.target, project.dialect) and (
-            not catalog.records or tuple(map(str.lower, catalog.records.relation[:2])) == place
-        ):
+        from dbt_aggaware.catalog.project import target_of
+
+        if target_of(self._project).has_written(catalog):
             super()._take(catalog)
 
     def _routing_by(self, catalog: Catalog) -> Routing:

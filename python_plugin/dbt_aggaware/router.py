@@ -133,7 +133,8 @@ class Router:
             pooled.reusable = kind is Kind.READ
             connection = pooled.open()
             request = Request(sql, parameters, approximate, only)
-            answer, rewrite = self.execute(request, caller_on(connection), connection.run)
+            caller = caller_on(connection, only_reads=True)
+            answer, rewrite = self.execute(request, caller, connection.run)
         return rewrite, answer
 
     def wrap(self, connection: Any, *, approximate: bool = False) -> Any:

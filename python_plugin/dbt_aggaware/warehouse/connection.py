@@ -143,10 +143,10 @@ class DbapiConnection(Connection):
         self._has_savepoint = self._began = False
 
     def in_transaction(self) -> bool:
-        """On Postgres. A driver that is not built on libpq tells only its mode."""
+        """On Postgres. A driver other than psycopg and pg8000 tells only its mode."""
         if info := getattr(self.driver, "info", None):
             return info.transaction_status in _LIBPQ_IN_TRANSACTION
-        return not self.driver.autocommit
+        return getattr(self.driver, "_in_transaction", not self.driver.autocommit)
 
     def _command(self, sql: str) -> None:
         with self._cursor() as cursor:

@@ -7,7 +7,12 @@ path or time zone, temporary tables, writes of its own, or fewer privileges.
 from __future__ import annotations
 
 from dbt_aggaware.warehouse.callers.base import Caller, Unroutable
-from dbt_aggaware.warehouse.callers.cloud import BigQueryCaller, DatabricksCaller, SnowflakeCaller
+from dbt_aggaware.warehouse.callers.cloud import (
+    BigQueryCaller,
+    DatabricksCaller,
+    ReadingCaller,
+    SnowflakeCaller,
+)
 from dbt_aggaware.warehouse.callers.duckdb import DuckDBCaller
 from dbt_aggaware.warehouse.callers.postgres import PostgresCaller
 from dbt_aggaware.warehouse.connection import DbapiConnection
@@ -23,5 +28,8 @@ _CALLERS: dict[str, type[Caller]] = {
 }
 
 
-def caller_on(connection: DbapiConnection) -> Caller:
+def caller_on(connection: DbapiConnection, *, only_reads: bool = False) -> Caller:
+    """`only_reads` vouches that the connection has run nothing but queries."""
+    if only_reads and connection.dialect in ("snowflake", "bigquery", "databricks"):
+        return ReadingCaller(connection)
     return _CALLERS[connection.dialect](connection)

@@ -10,6 +10,7 @@ from dbt_aggaware.catalog.model import Relation
 from dbt_aggaware.rewrite.result import Conditions
 from dbt_aggaware.statement_kinds import Kind
 from dbt_aggaware.warehouse.callers.base import WRITTEN, Caller, Reads, Unroutable, shadowed
+from dbt_aggaware.warehouse.connection import WarehouseError
 
 
 class _CloudCaller(Caller):
@@ -33,6 +34,17 @@ class _CloudCaller(Caller):
                 raise shadowed(table)
         return Conditions(self.read_session())
 
+    def _require_access(self, reads: Reads) -> None:
+        self.connection.rows(f"select {self.readable(reads.named)}")
+
+    def _ask(self, reads: Reads, expression: str) -> object:
+        """Check access and read `expression` in one round trip. None if the server lacks it."""
+        try:
+            return self.connection.rows(f"select {expression}, {self.readable(reads.named)}")[0][0]
+        except WarehouseError:
+            self._require_access(reads)
+            return None
+
     @abstractmethod
     def _look(self, reads: Reads) -> tuple[bool, set[str]]:
         """Whether a transaction may be open, and the names of temporary tables, in lower case.
@@ -41,11 +53,17 @@ class _CloudCaller(Caller):
         """
 
 
+class ReadingCaller(_CloudCaller):
+    """With no transaction or temporary table to look for, it saves slow round trips."""
+
+    def _look(self, reads: Reads) -> tuple[bool, set[str]]:
+        self._require_access(reads)
+        return False, set()
+
+
 class SnowflakeCaller(_CloudCaller):
     def _look(self, reads: Reads) -> tuple[bool, set[str]]:
-        [(transaction, _)] = self.connection.rows(
-            f"select current_transaction(), {self.readable(reads.named)}"
-        )
+        transaction = self._ask(reads, "current_transaction()")
         # A temporary table takes the full name of the one that it hides.
         relations = (*reads.tables, *reads.rollups)
         temporary: set[str] = set()
@@ -53,22 +71,21 @@ class SnowflakeCaller(_CloudCaller):
             listed = self.connection.run(f"show tables in schema {self.connection.quote(schema)}")
             tables = (dict(zip(listed.columns, row, strict=True)) for row in listed.rows)
             temporary.update(t["name"].lower() for t in tables if t["kind"] == "TEMPORARY")
-        return transaction is not None, temporary
+        return self._begun or transaction is not None, temporary
 
 
 class BigQueryCaller(_CloudCaller):
     def _look(self, reads: Reads) -> tuple[bool, set[str]]:
-        [(session, _)] = self.connection.rows(f"select @@session_id, {self.readable(reads.named)}")
-        if session is None:
+        if self._ask(reads, "@@session_id") is None:
             # Only a session keeps a transaction or a temporary table from one job to the next.
-            return False, set()
+            return self._begun, set()
         listed = self.connection.rows("select table_name from _SESSION.INFORMATION_SCHEMA.TABLES")
         return True, {name.lower() for (name,) in listed}
 
 
 class DatabricksCaller(_CloudCaller):
     def _look(self, reads: Reads) -> tuple[bool, set[str]]:
-        self.connection.rows(f"select {self.readable(reads.named)}")
+        self._require_access(reads)
         names = self.connection.literal("|".join(table.name for table in reads.tables))
         listed = self.connection.rows(f"show tables like {names}")
         manual = getattr(self.connection.driver, "autocommit", True) is False
