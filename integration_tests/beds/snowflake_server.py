@@ -54,7 +54,7 @@ STAND_INS = {
     "bitmap_count(s)": "_stand_in_size(s)",
 }
 _NAMES = "|".join(signature.partition("(")[0] for signature in STAND_INS)
-_CALL_OR_TEXT = re.compile(rf"'(?:[^'\\]|\\.)*'|\b({_NAMES})\s*\(", re.I | re.S)
+_CALL_OR_TEXT = re.compile(rf"""'(?:[^'\\]|\\.)*'|"[^"]*"|\b({_NAMES})\s*\(""", re.I | re.S)
 
 METADATA = """
 create table if not exists _fs_global.changes (

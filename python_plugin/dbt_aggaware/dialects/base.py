@@ -40,6 +40,8 @@ class Dialect:
     grouped_columns_win_in_having = False
     columns_win_in_order = False
     """Inside an expression. A bare name in ORDER BY is the alias everywhere."""
+    finds_nested_keys = True
+    """Whether a grouped expression is known as such inside a larger one, or in HAVING."""
     placeholders = r"\?|%s|%\(\w+\)s|(?<![\w:\])\"'`\[]):\w+"
     backslash_escapes = True
 
@@ -48,6 +50,8 @@ class Dialect:
     aggregates = vocabulary.AGGREGATES
     clocks = vocabulary.words("now")
     """Functions that are constant during a statement, and change between statements."""
+    row_functions: frozenset[str] = frozenset()
+    """Listed among the scalars, but understood only in FROM, as they return rows."""
     synonyms: Mapping[str, str] = vocabulary.SYNONYMS
     idempotent = vocabulary.words("min max bool_and bool_or bit_and bit_or")
     """Aggregates that merge by being applied again, and that duplicates do not change."""
@@ -98,6 +102,12 @@ class Dialect:
     """As opposed to a NULL."""
     safe_scale = 38
     """The greatest scale that decimal arithmetic keeps when it passes 38 digits."""
+    product_scale = 38
+    """The scale to which a product is rounded, unless a factor's is greater."""
+    product_carry = 1
+    """The digits that a product has beyond those of its factors."""
+    spreads_are_floats = False
+    """Whether the variance of any number is a double, even where its average is not."""
     type_names: Mapping[str, str] = {"count": "BIGINT", "integer": "INT", "double": "DOUBLE"}
 
     # Cost.
@@ -141,6 +151,9 @@ class Dialect:
             return name
         return exp.Identifier(this=name, quoted=True).sql(self.sqlglot)
 
+    def unit_word(self, function: str, arguments: int) -> int | None:
+        return self.unit_words.get(function)
+
     def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
         """The name of an output that is no bare column. None if it goes by position."""
         raise Miss("the name that the warehouse gives to {} is not known: add an alias", text)
@@ -160,6 +173,15 @@ class Dialect:
 
     def decimal(self, digits: int, scale: int) -> Type:
         return self.type(f"DECIMAL({min(digits, 38)}, {scale})")
+
+    def literal_type(self, whole: str, fraction: str | None) -> Type:
+        if fraction is not None:
+            return self.decimal(len(whole + fraction), len(fraction))
+        return self.named_type("integer" if int(whole) < 2**31 else "count")
+
+    def beside_decimal(self, of: Type, operand: Term | None = None) -> Type:
+        """A type as it counts beside a decimal. `operand` is given in arithmetic."""
+        return of
 
     def sum_type(self, of: Type) -> Type | None:
         raise NotImplementedError

@@ -29,6 +29,7 @@ class BigQuery(Dialect):
     outputs_keep_typed_case = True
     names_by_text = False
     aliases_win = True
+    finds_nested_keys = False
     placeholders = r"\?|%s|%\(\w+(?::\w+)?\)s|(?<![@\w])@\w+"
 
     scalars = vocabulary.SCALARS | words("""
@@ -49,7 +50,10 @@ class BigQuery(Dialect):
     sketches = SKETCHES
 
     units = vocabulary.UNITS | meanings(
-        sunday_week="week week(sunday)", week="isoweek week(monday)", iso_year="isoyear"
+        sunday_week="week week(sunday)",
+        week="isoweek week(monday)",
+        iso_year="isoyear",
+        date="date",
     )
     unit_words = dict.fromkeys([*_each("{}_trunc"), "last_day"], 1) | dict.fromkeys(
         _each("{}_diff"), 2
@@ -67,6 +71,7 @@ class BigQuery(Dialect):
     safe_scale = 9
     literals_adapt = False
     points_make_floats = True
+    spreads_are_floats = True
     type_names = {"count": "INT64", "integer": "INT64", "double": "FLOAT64"}  # noqa: RUF012
 
     def unaliased_name(self, text: str, node: exp.Expr) -> None:
@@ -79,6 +84,8 @@ class BigQuery(Dialect):
         if found.kind == "decimal":
             is_big = node.is_type("bigdecimal")
             return Type("decimal", *(("BIGNUMERIC", 76, 38) if is_big else ("NUMERIC", 38, 9)))
+        if found.is_single_precision:
+            return self.type("FLOAT64")
         return Type("text", "STRING") if found.kind == "text" else found
 
     def decimal(self, digits: int, scale: int) -> Type:

@@ -51,6 +51,7 @@ class Postgres(Dialect):
     aggregates = vocabulary.AGGREGATES | words("hll_add_agg hll_union_agg tdigest")
     estimators = words("tdigest_percentile")
     sketches = SKETCHES
+    row_functions = words("generate_series")
     clocks = words("now transaction_timestamp statement_timestamp")
     synonyms = meanings(stddev_samp="stddev", var_samp="variance", bool_and="every", ceil="ceiling")
     array = "ARRAY[{}]"

@@ -13,6 +13,8 @@ from dbt_aggaware.dialects.sketches.snowflake import SKETCHES
 from dbt_aggaware.dialects.vocabulary import meanings, words
 from dbt_aggaware.sql.types import Type
 
+_PLAIN_TEXT = re.compile(r"[\w (),.*/+:<>='-]{1,255}", re.ASCII)
+
 
 class Snowflake(Dialect):
     name = "snowflake"
@@ -42,20 +44,22 @@ class Snowflake(Dialect):
     sketches = SKETCHES
 
     units = vocabulary.UNITS | meanings(
-        year="y yy yyyy yr",
-        quarter="q qtr",
-        month="mm mon",
+        year="y yy yyy yyyy yr yrs",
+        quarter="q qtr qtrs",
+        month="mm mon mons",
         session_week="week weeks w wk weekofyear woy",
         week="weekiso week_iso",
         day="d dd dayofmonth",
         session_day_of_week="dayofweek dow weekday dw",
         iso_day_of_week="dayofweekiso dow_iso",
-        hour="h hh hr",
-        minute="m mi min",
+        iso_year="yearofweekiso",
+        hour="h hh hr hrs",
+        minute="m mi min mins",
     )
     unit_words = dict.fromkeys(
         ("date_trunc", "date_part", "dateadd", "timestampadd", "datediff", "timestampdiff"), 0
-    ) | {"last_day": 1, "trunc": 1}
+    ) | {"last_day": 1}
+    truncations = {"date_trunc": (0, 1), "trunc": (1, 0)}  # noqa: RUF012
     to_date = words("date to_date")
     parts = vocabulary.PART_FUNCTIONS | meanings(
         day_name="dayname",
@@ -65,21 +69,24 @@ class Snowflake(Dialect):
         iso_day_of_week="dayofweekiso",
         session_week="week weekofyear",
         week="weekiso",
+        iso_year="yearofweekiso",
     )
     formats = {"to_char": (1, 0), "to_varchar": (1, 0)}  # noqa: RUF012
     format_fields = TO_CHAR_FIELDS
-    shifts = {"dateadd": (0, 1, 2, 1), "timestampadd": (0, 1, 2, 1)}  # noqa: RUF012
+    shifts = dict.fromkeys(("dateadd", "timestampadd"), (0, 1, 2, 1))
     day_differences = {"datediff": 0, "timestampdiff": 0}  # noqa: RUF012
     timestamp_digits = 9
     weeks_follow_session = True
 
-    safe_scale = 12
+    safe_scale = product_scale = 12
+    product_carry = 0
     literals_adapt = False
     type_names = {"count": "NUMBER(18, 0)", "integer": "NUMBER(38, 0)", "double": "DOUBLE"}  # noqa: RUF012
     places_aggregates = True
 
     def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
-        if re.fullmatch(r"[\w(),.*/+-]+(?: [\w(),.*/+-]+)*", text, re.ASCII) and "/*" not in text:
+        """Its text in capitals. What becomes of comments and line breaks is not documented."""
+        if _PLAIN_TEXT.fullmatch(text) and not re.search(r"/[*/]|--|  ", text):
             return text.upper()
         return super().unaliased_name(text, node)
 
@@ -87,8 +94,14 @@ class Snowflake(Dialect):
         found = super().type_from(node)
         if found.kind == "integer":
             return self.type("NUMBER(38, 0)")
+        if found.is_single_precision:
+            return self.type("DOUBLE")
         # Each TIMESTAMP_TZ has its own offset, so equal values can lie in different days.
         return Type("other", found.sql) if node.is_type("timestamptz") else found
+
+    def literal_type(self, whole: str, fraction: str | None) -> Type:
+        fraction = (fraction or "").rstrip("0")
+        return self.decimal(len((whole.lstrip("0") or "0") + fraction), len(fraction))
 
     def sum_type(self, of: Type) -> Type | None:
         if of.is_exact and of.digits is not None and of.scale is not None:

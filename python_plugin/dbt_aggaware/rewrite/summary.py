@@ -19,7 +19,7 @@ from dbt_aggaware.sql.inference import output_types, type_of
 from dbt_aggaware.sql.joins import interchangeable
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.printer import show
-from dbt_aggaware.sql.sessions import depends_on_clock, settings_needed
+from dbt_aggaware.sql.sessions import depends_on_clock, is_utc, settings_needed
 from dbt_aggaware.sql.terms import Term, columns_in, subterms
 from dbt_aggaware.sql.types import COLLATED, Type
 
@@ -99,10 +99,15 @@ class Summary:
             self._add_aggregate(stored)
         elif "column" in ops:
             self.values[key] = stored
-        if bucket:
+        if bucket and not self._skips_an_hour(*bucket, kept_as):
             buckets = self.buckets.setdefault(self.canonical(bucket[0]), [])
             buckets.append((bucket[1], stored))
             buckets.sort(key=lambda each: -GRAINS.index(each[0]))
+
+    def _skips_an_hour(self, time: Term, grain: str, kept_as: Type) -> bool:
+        """Spark truncates a time with no zone in the session's, which lacks an hour each spring."""
+        is_moved = kept_as.kind == "zoned" and type_of(time, self.dialect).kind == "timestamp"
+        return is_moved and not nests("day", grain) and not is_utc(self.rollup.session.time_zone)
 
     def _add_aggregate(self, stored: Stored) -> None:
         term, canonical = stored.term, self.canonical

@@ -185,7 +185,9 @@ class Binder:
         """A literal adapts to what is beside it. As a subselect's column, it no longer does."""
         if term.op == "string" and self.dialect.literals_adapt:
             return Term("cast", self.dialect.type("TEXT"), (term,))
-        if term.op == "number" and self.dialect.literals_adapt and term.value.lstrip("-").isdigit():
+        is_whole = term.op == "number" and term.value.lstrip("-").isdigit()
+        adapts = self.dialect.literals_adapt if is_whole else self.dialect.points_make_floats
+        if term.op == "number" and adapts:
             found = type_of(term, self.dialect)
             return Term("cast", found, (term,)) if found.sql else term
         return term

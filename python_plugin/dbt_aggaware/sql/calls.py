@@ -44,7 +44,7 @@ class CallBuilder:
     def _word(self, node: exp.Expr) -> Term:
         if isinstance(node, exp.Literal):
             return self.term(node)
-        text = node.name if type(node) is exp.Var else node.sql().replace(" ", "")
+        text = node.name if type(node) is exp.Var else node.sql(self.dialect.sqlglot)
         if not _WORD.fullmatch(text):
             raise Miss("{} is not a date part", text)
         return Term("word", text.upper())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from dbt_aggaware.dialects.base import Dialect
@@ -67,8 +67,18 @@ def _converted_type(term: Term, before: Type, dialect: Dialect) -> Type:
 
 
 def common_type(terms: list[Term] | tuple[Term, ...], dialect: Dialect) -> Type:
-    types = [type_of(term, dialect) for term in terms if term != NULL]
+    types = _side_by_side([term for term in terms if term != NULL], dialect)
     return reduce(lambda a, b: _unify(a, b, dialect), types) if types else UNKNOWN
+
+
+def _side_by_side(terms: Sequence[Term], dialect: Dialect) -> list[Type]:
+    """Even where 1.5 is a float, it is a decimal beside one."""
+    types = [type_of(term, dialect) for term in terms]
+    decimals = [each for each in types if each.kind == "decimal" and dialect.points_make_floats]
+    return [
+        decimals[0] if decimals and term.op == "number" and found.kind == "float" else found
+        for term, found in zip(terms, types, strict=True)
+    ]
 
 
 def output_types(query: Query, dialect: Dialect) -> list[Type]:
@@ -110,7 +120,7 @@ def _unify(a: Type, b: Type, dialect: Dialect) -> Type:
 
 
 def _arithmetic(op: str, args: tuple[Term, ...], dialect: Dialect) -> Type:
-    a, b = type_of(args[0], dialect), type_of(args[1], dialect)
+    a, b = _side_by_side(args, dialect)
     if op == "/":
         return dialect.quotient_type(a, b) or UNKNOWN
     if a.is_time and op in ("+", "-"):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container
 
-from dbt_aggaware.dialects.vocabulary import NULL_ON_NULL
+from dbt_aggaware.dialects.vocabulary import NULL_ON_NULL, words
 from dbt_aggaware.sql.blocks import Source
 from dbt_aggaware.sql.terms import MIRRORED, Term
 
 _STRICT = frozenset({"+", "-", "*", "/", "neg", "cast", "not", "extract", *MIRRORED})
 _STRICT_FORMS = frozenset({"{0} LIKE {1}", "{0} ILIKE {1}", "{0} % {1}"})
-_STRICT_CALLS = NULL_ON_NULL | {"strftime", "to_char", "datetime_trunc", "timestamp_trunc"}
+_STRICT_CALLS = NULL_ON_NULL | words(
+    "strftime to_char datetime_trunc timestamp_trunc bitmap_bucket_number"
+)
 
 
 def is_null_when(term: Term, is_null: Callable[[Term], bool]) -> bool:

@@ -41,6 +41,9 @@ class Sketch(NamedTuple):
     sees_through: str | None = None
     """The kind of cast that its input may have, and leave its answers true of the operand."""
     counts_nulls: bool = False
+    """Whether a NULL input differs from no input, if only by an empty sketch against a NULL."""
+    measure: str = ""
+    """The `aggregate_type` that builds it."""
     skips_empty_text: bool = False
     rows: int = 20
     """How many plain rows cost as much to merge as one sketch."""
@@ -75,6 +78,11 @@ def merged_again(merge: str, error: float, *answers: Answer) -> Sketch:
     """For a base that holds sketches: a merge of them is merged in the same way."""
     builds = (merge.replace("(_s", "(_x"),)
     return Sketch(builds, merge, lambda _: error, answers=answers, stands_for=builds)
+
+
+def own_words(sketch: Sketch, *answers: Answer) -> Sketch:
+    """For queries that build `sketch` themselves, where one of only NULLs is empty, not NULL."""
+    return sketch._replace(answers=answers, stands_for=sketch.builds, counts_nulls=True)
 
 
 BITMAP = Sketch(

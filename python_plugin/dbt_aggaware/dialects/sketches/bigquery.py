@@ -32,6 +32,7 @@ _DISTINCT = Sketch(
     ),
     stands_for=sized("hll_count.init"),
     sees_through="text",
+    measure="distinct_sketch",
 )
 _DISTINCT_AS_JSON = _DISTINCT._replace(
     builds=sized("hll_count.init", "nullif(to_json_string(_x), 'null')"), stands_for=()
@@ -68,6 +69,7 @@ def _quantiles(name: str) -> Sketch:
         ),
         stands_for=sized(build),
         sees_through="float",
+        measure="quantile_sketch",
     )
 
 

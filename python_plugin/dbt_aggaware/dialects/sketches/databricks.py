@@ -47,6 +47,7 @@ def _distinct_counts(family: str, merge: str) -> Iterator[Sketch]:
         ),
         stands_for=sized(build),
         sees_through="text",
+        measure="distinct_sketch",
     )
     yield plain._replace(builds=sized(build, "nvl2(_x, xxhash64(_x), null)"), stands_for=())
     yield plain._replace(skips_empty_text=True)
@@ -76,6 +77,7 @@ def _quantiles(name: str) -> Iterator[Sketch]:
         ),
         stands_for=sized(build),
         sees_through="float",
+        measure="quantile_sketch",
     )
     yield merged_again(f"{merge}(_s)", _kll_error(200))
     yield merged_again(f"{merge}(_s, _p)", _kll_error(200))
@@ -93,6 +95,7 @@ _TOP = Sketch(
         Answer("approx_top_k(_x, _k, _n)", "approx_top_k_estimate(_s, _k)", _top_error),
     ),
     stands_for=sized("approx_top_k_accumulate"),
+    measure="top_k_sketch",
     counts_nulls=True,
 )
 

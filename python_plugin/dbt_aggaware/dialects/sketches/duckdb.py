@@ -23,6 +23,7 @@ _DISTINCT = Sketch(
         Answer("count(distinct _x)", _COUNT),
     ),
     sees_through="text",
+    measure="distinct_sketch",
     rows=30,
 )
 
@@ -68,6 +69,7 @@ _QUANTILES = Sketch(
         Answer("percentile_disc(_q) within group (order by _x)", _QUANTILE, None, input_type),
     ),
     sees_through="float",
+    measure="quantile_sketch",
     rows=200,
 )
 

@@ -10,6 +10,7 @@ from dbt_aggaware.dialects.sketches import (
     input_type,
     inverse,
     merged_again,
+    own_words,
     sized,
 )
 
@@ -23,22 +24,21 @@ _DISTINCT = Sketch(
     merge=_UNION,
     error=hyperloglog_error,
     usual_size=11,
-    answers=(
-        Answer("count(distinct _x)", "coalesce(cast(hll_cardinality(_s) as bigint), 0)"),
-        *(
-            answer
-            for hashed in _HASHED
-            for answer in estimates(
-                "hll_cardinality({})",
-                f"hll_add_agg({hashed}{{}})",
-                "hll_cardinality(_s)",
-                hyperloglog_error,
-                11,
-            )
-        ),
-    ),
+    answers=(Answer("count(distinct _x)", "coalesce(cast(hll_cardinality(_s) as bigint), 0)"),),
     sees_through="text",
+    measure="distinct_sketch",
 )
+_AT_ONCE = [
+    answer
+    for hashed in _HASHED
+    for answer in estimates(
+        "hll_cardinality({})",
+        f"hll_add_agg({hashed}{{}})",
+        "hll_cardinality(_s)",
+        hyperloglog_error,
+        11,
+    )
+]
 
 # The extension merges and finishes in one aggregate.
 _QUANTILES = Sketch(
@@ -51,12 +51,14 @@ _QUANTILES = Sketch(
         Answer("percentile_disc(_q) within group (order by _x)", _PERCENTILE, None, input_type),
     ),
     sees_through="float",
+    measure="quantile_sketch",
 )
 
 SKETCHES = (
     _DISTINCT,
     _QUANTILES,
-    Sketch(sized("hll_add_agg"), _UNION, hyperloglog_error, 11, stands_for=sized("hll_add_agg")),
+    own_words(_DISTINCT, *_AT_ONCE)._replace(stands_for=()),
+    own_words(Sketch(sized("hll_add_agg"), _UNION, hyperloglog_error, 11)),
     Sketch(_QUANTILES.builds, "tdigest(_s)", inverse, stands_for=_QUANTILES.builds),
     merged_again(_UNION, hyperloglog_error(11)),
     merged_again("tdigest(_s)", 0.01),

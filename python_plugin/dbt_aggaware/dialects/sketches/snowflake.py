@@ -10,6 +10,7 @@ from dbt_aggaware.dialects.sketches import (
     input_type,
     inverse,
     merged_again,
+    own_words,
     sized,
 )
 from dbt_aggaware.sql.types import Type
@@ -47,12 +48,12 @@ _HLL = Sketch(
     merge="hll_combine(_s)",
     error=hyperloglog_error,
     usual_size=12,
-    answers=(
-        *_counts("hll_estimate"),
-        Answer("hll_estimate(hll_accumulate(_x))", "hll_estimate(_s)", _HLL_ERROR),
-    ),
-    stands_for=("hll_accumulate(_x)",),
+    answers=_counts("hll_estimate"),
     sees_through="text",
+    measure="distinct_sketch",
+)
+_OWN_HLL = own_words(
+    _HLL, Answer("hll_estimate(hll_accumulate(_x))", "hll_estimate(_s)", _HLL_ERROR)
 )
 _HELD_HLL = merged_again("hll_combine(_s)", _HLL_ERROR)
 
@@ -62,13 +63,12 @@ _DATASKETCHES = Sketch(
     error=hyperloglog_error,
     usual_size=12,
     answers=_counts("datasketches_hll_estimate"),
-    stands_for=sized("datasketches_hll_accumulate"),
     sees_through="text",
+    measure="distinct_sketch",
     skips_empty_text=True,
 )
 _HASHED = _DATASKETCHES._replace(
     builds=sized("datasketches_hll_accumulate", "nvl2(_x, hash(_x), null)"),
-    stands_for=(),
     skips_empty_text=False,
 )
 
@@ -83,8 +83,11 @@ _DIGEST = Sketch(
         Answer("percentile_cont(_q) within group (order by _x)", _PERCENTILE, None, _interpolated),
         Answer("percentile_disc(_q) within group (order by _x)", _PERCENTILE, None, input_type),
     ),
-    stands_for=("approx_percentile_accumulate(_x)",),
     sees_through="float",
+    measure="quantile_sketch",
+)
+_DIGEST_AT_ONCE = Answer(
+    _PERCENTILE.replace("(_s", f"({_DIGEST.builds[0]}"), _PERCENTILE, _DIGEST_ERROR
 )
 
 _TOP = Sketch(
@@ -97,6 +100,7 @@ _TOP = Sketch(
         Answer("approx_top_k(_x, _k, _n)", "approx_top_k_estimate(_s, _k)", inverse),
     ),
     stands_for=("approx_top_k_accumulate(_x, _p)",),
+    measure="top_k_sketch",
     counts_nulls=True,
 )
 
@@ -111,9 +115,13 @@ _MINHASH = Sketch(
 SKETCHES = (
     _HLL,
     _exported(_HLL),
+    _OWN_HLL,
+    _exported(_OWN_HLL),
     _HASHED,
     _DATASKETCHES,
+    own_words(_DATASKETCHES),
     _DIGEST,
+    own_words(_DIGEST, _DIGEST_AT_ONCE),
     _TOP,
     _MINHASH,
     BITMAP,
