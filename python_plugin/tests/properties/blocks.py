@@ -66,13 +66,13 @@ class Block:
         outputs = [f"{e} as {n}" if n else e for e, n in zip(expressions, names, strict=True)]
         outputs += extra
         if self.keys and self.grouping in ("rollup", "cube", "sets") and names != self.names:
-            outputs.append(f"grouping({unmarked(self.keys[0].sql)}) as level")
+            outputs.append(f"grouping({', '.join(key.sql for key in self.keys)}) as level")
         sources, conditions = self._from(style)
         clauses = [
             f"select {'distinct ' * (self.grouping == 'distinct')}{', '.join(outputs)}",
             f"from {sources}",
             _clause("where", " and ", [*conditions, *self.where]),
-            self._group_by(style, names),
+            self._group_by(style, names, outputs),
             _clause("having", " and ", self.having),
             tail,
         ]
@@ -96,7 +96,7 @@ class Block:
             parts.append(f"{join} {relation} <{role}>{condition}".strip())
         return " ".join(parts), []
 
-    def _group_by(self, style, names):
+    def _group_by(self, style, names, outputs):
         keys = [key.sql for key in self.keys]
         if not keys or self.grouping in ("rows", "distinct"):
             return ""
@@ -105,6 +105,8 @@ class Block:
         if self.grouping != "plain":
             return f"group by {self.grouping} ({', '.join(keys)})"
         spellings = [keys, [str(n + 1) for n in range(len(keys))]]
+        if style.dialect == "duckdb" and style.chance(0.15) and len(names) == len(outputs):
+            return "group by all"
         if names == self.names:
             spellings.append(self.key_names)
         return _clause("group by", ", ", style.pick(spellings))

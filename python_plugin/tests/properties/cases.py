@@ -1,6 +1,8 @@
 """A world of data and rollups, a query to ask of it, and what came of asking."""
 
+import logging
 import re
+import traceback
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -9,17 +11,34 @@ from typing import NamedTuple
 
 from dbt_aggaware.catalog.model import Settled
 from dbt_aggaware.rewrite.result import Conditions, Rewrite
+from dbt_aggaware.rewrite.rewriter import FAULT, Rewriter
 from dbt_aggaware.verify.answers import difference
 from dbt_aggaware.warehouse.connection import DbapiConnection, WarehouseError
 from properties import data
 from properties.blocks import AWKWARD_NAMES, Block, unmarked
 from properties.expressions import Expressions
 from properties.generate import Generator
-from properties.shapes import ORDERED, SHAPES, plain
+from properties.shapes import ORDERED, SHAPES, STORED_SHAPES, plain
 from sandbox import Sandbox
 
-ZONES = ["UTC", "UTC", "UTC", "Asia/Kolkata", "America/New_York"]
+ZONES = ["UTC", "UTC", "UTC", "Asia/Kolkata", "America/New_York", "America/Havana"]
+"""Havana's clocks change at midnight."""
 PLACEHOLDERS = {"duckdb": ["?", "${n}", "$p{n}"], "postgres": ["%s", "%(p{n})s"]}
+
+
+class LastCrash(logging.Handler):
+    """The rewriter never raises, but logs what it catches. This keeps where that was."""
+
+    place = ""
+
+    def emit(self, record):
+        _, error, trace = record.exc_info
+        frame = traceback.extract_tb(trace)[-1]
+        self.place = f"{frame.name} raised {error!r} at {frame.filename}:{frame.lineno}"
+
+
+_LAST_CRASH = LastCrash()
+logging.getLogger(Rewriter.__module__).addHandler(_LAST_CRASH)
 
 
 class FewGroups:
@@ -51,29 +70,39 @@ class World:
         generator = Generator(random, dialect, edges)
         zone = random.choice(ZONES)
         cutoff = random.choice(edges) + random.choice(data.OFFSETS)
+        settles = generator.chance(0.1)
         return cls(
             seed,
             dialect,
             edges,
             rows=data.some_rows(random, edges),
-            rollups={f"rollup_{n}": generator.rollup() for n in range(random.randint(3, 8))},
+            rollups={f"rollup_{n}": generator.rollup(settles) for n in range(random.randint(3, 8))},
             keys_proved=generator.chance(0.8),
             places_aggregates=generator.chance(0.3),
             build_zone=zone,
             query_zone=random.choice(ZONES) if generator.chance(0.1) else zone,
-            settled_before=cutoff if generator.chance(0.12) else None,
+            settled_before=cutoff if settles else None,
             late_sales=[
                 row | {"id": 1000 + row["id"]}
                 for row in data.some_rows(random, edges)["sales"]
-                if row["sold_at"] is None or row["sold_at"] >= cutoff
+                if row["sold_at"] in (None, "infinity") or row["sold_at"] >= cutoff
             ],
         )
 
     def definition(self, name):
         block = self.rollups[name]
         style = Expressions(Random(f"{self.seed} {name}"), self.dialect, self.edges)
+        shape, seed = self.shape_of(name)
+        if shape is not plain:
+            return unmarked(Query(block, shape, seed).text(self))
         names = style.random.sample(AWKWARD_NAMES + block.names, len(block.names))
         return unmarked(block.sql(style, names if style.chance(0.3) else None))
+
+    def shape_of(self, name):
+        """A few rollups are more than one block: limited, ranked, nested or united."""
+        random = Random(f"{self.seed} {name} shape")
+        shape = random.choice(STORED_SHAPES) if random.random() < 0.15 else plain
+        return shape, random.getrandbits(32)
 
     def changes(self):
         unsettled = f"(sold_at < '{self.settled_before}') is not true"
@@ -109,18 +138,25 @@ class World:
 
     def queries(self, count):
         random = Random(f"{self.seed} queries")
-        generator = Generator(random, self.dialect, self.edges)
         query = None
         for _ in range(count):
+            generator = Generator(random, self.dialect, self.edges, careless=random.random() < 0.6)
             if query and query.placeholder and not query.nudged and generator.chance(0.5):
                 query = replace(query, nudged=True)
             else:
                 name = random.choice(list(self.rollups))
+                block = generator.query(self.rollups[name])
+                shape, seed = self.shape_of(name)
+                if shape is plain or generator.chance(0.5):
+                    shape, seed = random.choice(SHAPES), random.getrandbits(32)
+                elif generator.chance(0.5):
+                    block = self.rollups[name]
                 query = Query(
-                    generator.query(self.rollups[name]),
-                    shape=random.choice(SHAPES),
-                    seed=random.getrandbits(32),
+                    block,
+                    shape,
+                    seed,
                     origin=name,
+                    careless=generator.careless,
                     forced=generator.chance(0.6),
                     placeholder=generator.chance(0.1) and random.choice(PLACEHOLDERS[self.dialect]),
                 )
@@ -132,17 +168,22 @@ class Query:
     block: Block
     shape: object
     seed: int
-    origin: str
+    origin: str = ""
     """The rollup that it was derived from."""
-    forced: bool
+    careless: bool = False
+    """Whether it may stray from what that rollup holds."""
+    forced: bool = False
     """Whether it must use that rollup if it can, even where that does not pay."""
-    placeholder: str | bool
+    placeholder: str | bool = False
     nudged: bool = False
     """The same text as the query before, with other values: a trap for a cache."""
 
-    def statement(self, world):
+    def text(self, world):
         style = Expressions(Random(self.seed), world.dialect, world.edges)
-        sql = self.shape(self.block, style) or plain(self.block, style)
+        return self.shape(self.block, style) or plain(self.block, style)
+
+    def statement(self, world):
+        sql = self.text(world)
         if not (self.placeholder and "«" in sql):
             return unmarked(sql), None
         values = []
@@ -181,10 +222,9 @@ def ask(box, world, query):
     built = any(rollup.name == query.origin for rollup in box.catalog.rollups)
     only = [query.origin] if query.forced and built else None
     conditions = Conditions(session=replace(box.session, time_zone=world.query_zone))
-    try:
-        rewrite = box.rewriter.rewrite(sql, parameters, only=only, conditions=conditions)
-    except Exception as error:
-        return Outcome("crash", detail=repr(error))
+    rewrite = box.rewriter.rewrite(sql, parameters, only=only, conditions=conditions)
+    if any(FAULT in reason for reason in rewrite.reasons):
+        return Outcome("crash", rewrite, _LAST_CRASH.place)
     if rewrite.sql == sql:
         return Outcome("untouched", rewrite)
     try:

@@ -18,6 +18,7 @@ TABLES = {
         "big": "bigint",
         "price": "decimal(10,2)",
         "weight": "double precision",
+        "ratio": "real",
     },
     "shops": {"id": "integer", "region_id": "integer", "city": "text", "area": "integer"},
     "regions": {"id": "integer", "name": "text", "tax": "decimal(5,3)"},
@@ -106,7 +107,7 @@ def some_rows(random, edges):
     floats = [n / 4 + random.choice([0, 0, 1e6]) * huge for n in (1, 2, -7, 0, 10)]
     sales = table(
         random.choice([1, 6, 40, 80, 80, 160]),
-        sold_at=times,
+        sold_at=times + ["infinity"] * (random.random() < 0.02),
         seen_at=times,
         due_on=days,
         shop_id=[1, 2, 3],
@@ -118,6 +119,7 @@ def some_rows(random, edges):
         qty=NUMBERS + [1_000_000_000] * huge,
         big=NUMBERS + [4 * 10**18, -4 * 10**18] * huge,
         price=DECIMALS + ["99999999.99"] * huge,
+        ratio=[0.25, 1, -2.5, "-0.0", 0],
         weight=floats + (["NaN", "Infinity"] if random.random() < 0.05 else []),
     )
     return {

@@ -16,9 +16,6 @@ from properties.terms import (
     operand,
 )
 
-NEAR_MISS = 0.04
-"""How often a choice strays from what the rollup can answer."""
-
 FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "<>": "<>"}
 NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "<>", "<>": "="}
 COMPARISONS = [
@@ -38,12 +35,20 @@ CLOCK_BOUNDS = [
 SPREADS = ["var_pop({})", "var_samp({})", "stddev_pop({})", "stddev_samp({})", "stddev({})"]
 RARE_AGGREGATES = [
     *("sum(distinct {})", "avg(distinct {})", "duckdb:median({})", "duckdb:entropy({})"),
+    *("length(string_agg(cast({} as text), ''))", "count(distinct ({}, 1))"),
+    *("duckdb:count_if({} > 1)", "duckdb:arg_max({}, {})", "duckdb:mean({})"),
+    *("bit_xor(cast({} as integer))", "bit_or(cast({} as integer))"),
     "percentile_disc(0.5) within group (order by {})",
 ]
 LINEAR = [
     *("{0} * 2", "-{0}", "{0} + 1", "3 * {0} - 1", "{0} / 2", "{0} * 0.5", "coalesce({0}, 0)"),
     *("coalesce({0}, 1)", "cast({0} as bigint)", "cast({0} as decimal(22,4))", "round({0})"),
 ]
+
+
+def _family(term):
+    """Terms of one family compare with each other."""
+    return next((kinds for kinds in (NUMERIC, TEMPORAL) if term.kind in kinds), term.kind)
 
 
 class Measure(NamedTuple):
@@ -67,13 +72,18 @@ class Measure(NamedTuple):
 
 
 class Expressions:
-    def __init__(self, random, dialect, edges):
+    def __init__(self, random, dialect, edges, *, careless=True):
+        self.careless = careless
         self.random = random
         self.dialect = dialect
         self.edges = edges
 
     def chance(self, probability):
         return self.random.random() < probability
+
+    def strays(self, probability):
+        """Whether to choose something that the rollup may well be unable to answer."""
+        return self.careless and self.chance(probability)
 
     def pick(self, options):
         return self.random.choice(options)
@@ -97,7 +107,7 @@ class Expressions:
         if self.chance(0.3):
             return term
         column = term.column or term.sql
-        grain = self.pick(COARSER["raw" if self.chance(3 * NEAR_MISS) else term.grain])
+        grain = self.pick(COARSER["raw" if self.strays(0.2) else term.grain])
         if grain != "raw" and self.chance(0.45):
             return bucket(column, grain, as_date=grain in COARSER["day"] and self.chance(0.3))
         template, kind = self.template(TIME_FUNCTIONS[grain])
@@ -115,7 +125,7 @@ class Expressions:
 
     def instant(self, grain):
         """A time that starts a bucket of `grain`, in one of many spellings."""
-        if self.chance(0.04):
+        if self.strays(0.07):
             return self.pick(CLOCK_BOUNDS)
         moment = self.pick(self.edges)
         if grain in ("raw", "minute", "hour"):
@@ -141,7 +151,7 @@ class Expressions:
 
     def time_range(self, term):
         """Bounds on the column under a bucket: on its edges, or cutting through it."""
-        grain = "raw" if self.chance(0.25) else term.grain
+        grain = "raw" if self.strays(0.4) else term.grain
         low, high = self.instant(grain), self.instant(grain)
         shape = self.pick(
             ["{x} >= {a}", "{x} < {b}", "{x} >= {a} and {x} < {b}", "{a} <= {x}"] * 3
@@ -165,9 +175,9 @@ class Expressions:
             return self.time_range(term)
         term = self.function_of(term)
         x = operand(term.sql)
-        twins = [other for other in terms if other.kind == term.kind and other != term]
-        if twins and self.chance(0.08):
-            return f"{x} {self.pick(list(FLIPPED))} {operand(self.pick(twins).sql)}"
+        twins = [other for other in terms if _family(other) == _family(term) and other != term]
+        if twins and self.chance(0.12):
+            return f"{x} {self.pick([*FLIPPED, '=', '='])} {operand(self.pick(twins).sql)}"
         if term.kind == "bool":
             return self.pick(["{}", "not {}", "{} is not true", "{} = false", "{} is null"]).format(
                 x
@@ -178,7 +188,7 @@ class Expressions:
 
     def restated(self, predicate, terms):
         """A predicate that equals or implies `predicate`, or very nearly does."""
-        if self.chance(0.45):
+        if not self.strays(0.7):
             return predicate
         x, _, rest = predicate.partition(" ")
         operator, _, value = rest.partition(" ")
@@ -233,7 +243,7 @@ class Expressions:
             return Measure(self.pick(calls))
         measure = self.pick(stored)
         term = measure.argument
-        if term and self.chance(2 * NEAR_MISS):
+        if term and self.strays(0.12):
             return self.aggregate_of(term)
         if measure.call == "var_pop({})":
             measure = self._measure(self.pick(SPREADS), term)
@@ -278,5 +288,7 @@ class Expressions:
 
     @staticmethod
     def _measure(call, term):
-        exact = not call.removeprefix("duckdb:").startswith(("avg", "var", "stddev", "entropy"))
+        exact = not call.removeprefix("duckdb:").startswith(
+            ("avg", "var", "stddev", "entropy", "mean")
+        )
         return Measure(call, term, exact)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from properties.blocks import ROLE, Block, Source, unmarked
 from properties.data import SALES_COLUMNS, sales_with
-from properties.expressions import NEAR_MISS, Expressions, Measure
+from properties.expressions import Expressions, Measure
 from properties.terms import COARSER, ROLES, TEMPORAL, Term, bucket, columns
 
 # Each role that can be joined, on what, and the term that this needs of the tables so far.
@@ -23,6 +23,10 @@ JOINS = [
     ("t", "t.item_id = i.id", "i.id"),
     ("c", "c.on_day = cast(s.sold_at as date)", "s.sold_at"),
     ("c", "c.on_day = s.due_on", "s.due_on"),
+    # Equal values of different types must not stand for each other.
+    ("c", "c.on_day = s.sold_at", "s.sold_at"),
+    ("sh2", "sh2.id = s.price", "s.price"),
+    ("i", "i.cost = s.buyer", "s.buyer"),
     ("s2", "s2.id = s.buyer", "s.buyer"),
     ("s2", "s2.item_id = s.item_id and s2.shop_id = s.buyer", "s.item_id"),
 ]
@@ -54,12 +58,13 @@ SUBQUERIES = {
     ],
 }
 KEYS = ["shop_id", "item_id", "status", "channel", "buyer", "gift"]
-INPUTS = ["qty", "price", "weight", "big"]
+INPUTS = ["qty", "price", "weight", "big", "ratio"]
 
 
 class Generator(Expressions):
-    def rollup(self):
-        sources = [Source("s", self._sales(self.pick(["sales"] * 9 + OTHER_ROWS[:1]), 0.08))]
+    def rollup(self, settles):
+        """One that `settles` is likelier to keep the time by which its base does."""
+        sources = [Source("s", self._sales(self.pick(["sales"] * 9 + OTHER_ROWS[:1]), 0.06))]
         for _ in range(self.pick([0, 0, 0, 0, 1, 1, 2, 3])):
             terms = self._columns(sources)
             self._join(sources, terms, terms)
@@ -68,9 +73,9 @@ class Generator(Expressions):
         keys = self.some(favoured, [1, 2, 3, 3, 4]) + self.some(terms, [0, 0, 1])
         keys += self.some([t for t in terms if not t.sql.startswith("s.")], [0, 1, 2, 3])
         keys = [key if key.kind in TEMPORAL or self.chance(0.7) else self._key(key) for key in keys]
-        if self.chance(0.75):
-            keys.append(self._time_key())
-        where = [self.predicate(keys + terms[:10]) for _ in range(self.pick([0, 0, 0, 0, 1, 1, 2]))]
+        if self.chance(0.95 if settles else 0.75):
+            keys.append(self._time_key(["s.sold_at"] * (20 if settles else 4)))
+        where = [self._filter(keys + terms[:10]) for _ in range(self.pick([0, 0, 0, 0, 1, 1, 2]))]
         block = Block(tuple(sources), _distinct(keys), where=tuple(where))
         if self.chance(0.12):
             keys += self.some(terms, [2, 5, 20])
@@ -83,7 +88,7 @@ class Generator(Expressions):
         if self.chance(0.15):
             measures.append(self.conditional(self.pick(measures), self.predicate(terms, 0)))
         having = (self._having(measures),) if self.chance(0.06) else ()
-        grouping = self.pick(["rollup", "sets"]) if self.chance(0.02) else "plain"
+        grouping = self.pick(["rollup", "sets"]) if self.chance(0.04) else "plain"
         return replace(block, measures=_distinct(measures), having=having, grouping=grouping)
 
     def query(self, rollup):
@@ -95,13 +100,14 @@ class Generator(Expressions):
                 item for item in items if not lost & set(ROLE.findall(getattr(item, "sql", item)))
             ]
 
-        terms = kept(rollup.keys) + self.some(everything, [0] * 24 + [1])
+        terms = kept(rollup.keys) + [self.pick(everything)] * self.strays(0.07)
         for _ in range(self.pick([0, 0, 0, 0, 1, 1, 2])):
             terms += self._join(sources, terms, everything)
-        where = [self.restated(p, everything) for p in kept(rollup.where) if self.chance(0.92)]
+        where = [self.restated(p, everything) for p in kept(rollup.where) if not self.strays(0.12)]
         where += [self._filter(terms) for _ in range(self.pick([0, 0, 1, 1, 1, 2]))]
         block = Block(tuple(sources), where=tuple(where))
-        exact_grain = self.chance(0.7 if rollup.having else 0.1)
+        final = rollup.having or any("distinct" in measure.call for measure in rollup.measures)
+        exact_grain = not self.strays(0.5) if final else self.chance(0.1)
         keys = (
             kept(rollup.keys) if exact_grain else map(self._key, self.some(terms, [0, 1, 1, 2, 3]))
         )
@@ -111,7 +117,7 @@ class Generator(Expressions):
             return replace(block, keys=keys, grouping=grouping)
         stored = kept(rollup.measures)
         measures = [self.measure_from(stored, terms) for _ in range(self.pick([1, 1, 2, 3]))]
-        having = [h for h in kept(rollup.having) if self.chance(0.85)]
+        having = [h for h in kept(rollup.having) if not self.strays(0.2)]
         if self.chance(0.15):
             having.append(self._having([self.measure_from(stored, terms)]))
         subtotals = len(keys) <= 4 and self.chance(0.1)
@@ -123,18 +129,18 @@ class Generator(Expressions):
     def _sources_like(self, rollup):
         """The rollup's tables, now and then with one left out or joined another way."""
         first, *joined = rollup.sources
-        sources, lost = [first._replace(relation=self._sales(first.relation, NEAR_MISS))], set()
+        sources, lost = [first._replace(relation=self._sales(first.relation, 0.07))], set()
         for source in joined:
-            if lost & set(ROLE.findall(source.on)) or self.chance(0.2):
+            if lost & set(ROLE.findall(source.on)) or self.strays(0.3):
                 lost.add(source.role)
-            elif self.chance(0.15):
+            elif self.strays(0.25):
                 sources.append(source._replace(join=self.pick(JOIN_KINDS)))
             else:
                 sources.append(source)
         return sources, lost
 
     def _sales(self, relation, other_rows):
-        if self.chance(other_rows):
+        if self.strays(other_rows):
             return self.pick(OTHER_ROWS)
         if relation == "paid_sales":
             return self.pick(OTHER_ROWS[:2])
@@ -143,7 +149,7 @@ class Generator(Expressions):
 
     def _join(self, sources, terms, everything):
         """Join one more table to `sources`, if one fits, and return the terms that it brings."""
-        usable = everything if self.chance(NEAR_MISS) else terms
+        usable = everything if self.strays(0.07) else terms
         held = {term.column or term.sql for term in usable}
         roles = {source.role for source in sources}
         options = [join for join in JOINS if join[2] in held and join[0] not in roles]
@@ -169,8 +175,8 @@ class Generator(Expressions):
         key = self.function_of(term)
         return key._replace(sql=unmarked(key.sql))
 
-    def _time_key(self):
-        column = self.pick(["s.sold_at"] * 4 + ["s.seen_at", "s.due_on"])
+    def _time_key(self, favoured):
+        column = self.pick([*favoured, "s.seen_at", "s.due_on"])
         if column == "s.due_on" and self.chance(0.5):
             return Term(column, "date", column, "day")
         grain = self.pick(["day"] * 4 + ["month", "hour"] + COARSER["minute"])

@@ -63,7 +63,7 @@ def _faults(box, world, tally):
         if outcome.is_fault:
             small = shrink_query(box, world, query)
             faults.setdefault(_signature(ask(box, world, small), small), small)
-        elif outcome.kind == "untouched" and query.forced:
+        elif outcome.kind == "untouched" and query.forced and not query.careless:
             reason = _general(outcome.rewrite.reasons[0])
             tally.reasons[reason] += 1
             example = f"{query.statement(world)[0]}\n  from {world.definition(query.origin)}"
@@ -73,7 +73,9 @@ def _faults(box, world, tally):
 
 def _signature(outcome, query):
     """Faults with the same signature probably have the same cause."""
-    if outcome.kind != "wrong":
+    if outcome.kind == "crash":
+        return outcome.detail.rpartition(" at ")[2]
+    if outcome.kind == "fails":
         return _general(outcome.detail)
     calls = {re.search(r"\w+", measure.call)[0] for measure in query.block.measures}
     joins = {source.join for source in query.block.sources}

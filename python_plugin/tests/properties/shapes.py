@@ -28,9 +28,48 @@ def unaliased(block, style):
 
 
 def hidden_key(block, style):
-    if len(block.names) > 1 and block.keys and block.grouping == "plain":
+    if len(block.names) > 1 and block.keys:
         return f"select {', '.join(block.names[1:])} from ({block.sql(style)}) q"
     return None
+
+
+def renamed_outside(block, style):
+    return f"select * from ({block.sql(style)}) q({', '.join(reversed(block.names))})"
+
+
+def first_of_each(block, style):
+    if not (block.keys and all(measure.exact for measure in block.measures)):
+        return None
+    order = ", ".join(name + style.pick(["", " desc"]) for name in block.names)
+    return f"select distinct on (k0) * from ({block.sql(style)}) q order by k0, {order}"
+
+
+def member_of(block, style):
+    if not (block.keys and block.keys[0].kind == "int"):
+        return None
+    test = style.pick(["id in", "id not in", "area > any", "area >= all"])
+    return f"select id from shops where {test} (select k0 from ({block.sql(style)}) q)"
+
+
+def joined_outside(block, style):
+    """An aggregate as one side of a join, which is aggregated again."""
+    if not (block.keys and block.keys[0].kind == "int"):
+        return None
+    join = style.pick(["join", "left join", "right join", "full join"])
+    calls = [f"{style.pick(['sum', 'max', 'count'])}({m}) as {m}" for m in _comparable(block)]
+    outputs = ", ".join(["tag", *calls, *["count(*) as n"] * style.chance(0.4)])
+    return f"select {outputs} from tags {join} ({block.sql(style)}) q on k0 = item_id group by tag"
+
+
+def union_then_aggregate(block, style):
+    other = replace(block, where=(*block.where, style.predicate(list(block.keys))))
+    calls = [f"{style.pick(['sum', 'min', 'avg'])}({m}) as {m}" for m in _comparable(block)]
+    keys = block.key_names[:1]
+    exact = all(measure.exact for measure in block.measures)
+    operator = "union" if exact and style.chance(0.3) else "union all"
+    union = f"{block.sql(style)} {operator} {other.sql(style)}"
+    outputs = ", ".join([*keys, *calls, *["count(*) as n"] * (style.chance(0.4) or not calls)])
+    return f"select {outputs} from ({union}) q" + " group by k0" * len(keys)
 
 
 def top_rows(block, style):
@@ -49,10 +88,9 @@ def filtered_outside(block, style):
 
 def aggregate_of_aggregate(block, style):
     keys = style.some(block.key_names, [0, 1, 1])
-    calls = [
-        f"{style.pick(['sum', 'max', 'min', 'avg', 'count'])}({m})" for m in _comparable(block)
-    ]
-    outputs = ", ".join([*keys, *calls, "count(*) as n"])
+    functions = ["sum", "sum", "max", "min", "avg", "count"]
+    calls = [f"{style.pick(functions)}({m}) as {m}" for m in _comparable(block)]
+    outputs = ", ".join([*keys, *calls, *["count(*) as n"] * (style.chance(0.4) or not calls)])
     group_by = f" group by {keys[0]}" if keys else ""
     return f"with q as ({block.sql(style)}) select {outputs} from q{group_by}"
 
@@ -175,6 +213,11 @@ SHAPES = [
     *[awkward_names, unaliased, top_rows, rows_then_aggregate, window_over_aggregate] * 2,
     *(hidden_key, filtered_outside, aggregate_of_aggregate, window_over_rows, set_operation),
     *(source_as_cte, share_of_total, correlated, top_series, pivot),
+    *(renamed_outside, first_of_each, member_of, joined_outside, union_then_aggregate),
+]
+STORED_SHAPES = [
+    *(top_rows, rows_then_aggregate, window_over_aggregate, window_over_rows, filtered_outside),
+    *(aggregate_of_aggregate, set_operation, hidden_key, renamed_outside, union_then_aggregate),
 ]
 
 

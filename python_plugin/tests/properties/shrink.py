@@ -13,7 +13,7 @@ def shrink_query(box, world, query):
 
 def shrink_world(connection, world, query):
     outcome = ask(world.build(connection), world, query)
-    if outcome.rewrite:
+    if outcome.kind != "crash":
         used = {name: world.rollups[name] for name in outcome.rewrite.rollups}
         candidates = [replace(world, rollups=used)]
     else:
@@ -31,8 +31,9 @@ def describe(connection, world, query):
     lines = [f"{outcome.kind} on {world.dialect}, world {world.seed}: {outcome.detail}"]
     lines += [f"  {name}: {world.definition(name)}" for name in world.rollups]
     lines.append(f"  query: {sql}" + f"  -- {parameters}" * bool(parameters))
-    if outcome.rewrite:
-        lines.append(f"  rewritten: {' '.join(outcome.rewrite.sql.split(' */', 1)[-1].split())}")
+    if outcome.kind != "crash":
+        rewritten = outcome.rewrite.sql.split("\n*/", 1)[-1]
+        lines.append(f"  rewritten: {' '.join(rewritten.split())}")
     text = " ".join(lines)
     for table, rows in world.rows.items():
         shown = [column for column in data.TABLES[table] if column in text]
