@@ -56,7 +56,7 @@ def _flights(workspace: Workspace) -> DbtProject:
 
 def _tpch(workspace: Workspace) -> DbtProject:
     project = DbtProject(workspace.scratch("tpch"))
-    shutil.copy(datasets.tpch(workspace, 0.1 * workspace.scale), project.database_file)
+    shutil.copy(datasets.tpch(workspace, workspace.scale), project.database_file)
     return _with_sources(project)
 
 

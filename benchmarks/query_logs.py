@@ -44,9 +44,7 @@ FLIGHTS = Subject(
         Field("extract(hour from time_hour)"),
         Field("airports.tzone", ("airports",)),
         Field("extract(dow from time_hour)"),
-        Field(
-            "case when distance < 500 then 'short' when distance < 1500 then 'mid' else 'long' end"
-        ),
+        Field("case when distance < 500 then 'S' when distance < 1500 then 'M' else 'L' end"),
         Field("planes.manufacturer", ("planes",)),
     ],
     [_ORIGIN, _CARRIER, Field("(dep_delay > 15)"), _DEST, Field("dep_time is not null")],

@@ -11,17 +11,18 @@ from typing import Any, TypeVar
 from dbt_aggaware.advisor.bases import Bases
 from dbt_aggaware.advisor.choice import Budget
 from dbt_aggaware.advisor.forecast import covered_rollups, refreshed, with_models
+from dbt_aggaware.advisor.market import Options, Wish
 from dbt_aggaware.advisor.models import Model
 from dbt_aggaware.advisor.needs import Analyser, Analysis
 from dbt_aggaware.advisor.originals import Guesser, before_rewriting, is_by_dbt
-from dbt_aggaware.advisor.planning import USUAL_SHARE, Options, Plan, Wish, plan
+from dbt_aggaware.advisor.planning import USUAL_SHARE, Plan, plan
 from dbt_aggaware.advisor.semantics import Semantics
 from dbt_aggaware.advisor.workload import Query, Workload, condense
 from dbt_aggaware.catalog.manifest import Manifest
 from dbt_aggaware.catalog.model import Catalog
 from dbt_aggaware.errors import AggawareError
 from dbt_aggaware.rewrite.result import Rewrite
-from dbt_aggaware.rewrite.rewriter import Rewriter
+from dbt_aggaware.rewrite.rewriter import FAULT, Rewriter
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.warehouse.connection import Connection
 
@@ -112,7 +113,7 @@ class Advisor:
         declared = [*(saved if logged else ()), *self._semantics.measures()]
         usual = advice.work / len(cases) if cases else 1.0
         costs = [usual * query.runs for query in declared]
-        extra = self._cases(Workload(declared, costs, advice.unit, False), Advice("", False))
+        extra = list(self._cases(Workload(declared, costs, advice.unit, False), Advice("", False)))
         wishes, limits = _wishes([*cases, *extra]), (max_rows, max_rollups)
         found = plan(
             wishes, advice.before.saved, self._bases, self._connection, limits, self._progress
@@ -122,6 +123,7 @@ class Advisor:
         advice.models = [Model(proposal, self._bases, taken) for proposal in found.proposals]
         advice.budget = found.budget
         self._forecast(cases, found, advice)
+        self._review(extra, advice)
         return advice
 
     def _cases(self, workload: Workload, advice: Advice) -> Iterator[_Case]:
@@ -132,8 +134,8 @@ class Advisor:
                 if is_by_dbt(query.sql):
                     raise Miss("dbt ran it")
                 analysis = self._analyser.analyse(query.sql, query.approximate)
-            except (Miss, RecursionError) as error:
-                reason = error.explain()[0] if isinstance(error, Miss) else "it nests too deeply"
+            except Exception as error:  # One odd statement must not cost the whole log.
+                reason = error.explain()[0] if isinstance(error, Miss) else FAULT
                 advice.skipped[reason.partition(": ")[0]].add(logged)
                 continue
             advice.guessed += query.runs * (query.sql != logged.sql)
@@ -155,8 +157,7 @@ class Advisor:
         return min(1.0, (unrouted + (rewrite.rows_after or 0)) / before) if before else 0.0
 
     def _forecast(self, cases: Sequence[_Case], found: Plan, advice: Advice) -> None:
-        catalog = with_models(self._catalog, advice.models)
-        rewriter = Rewriter(catalog)
+        rewriter = Rewriter(with_models(self._catalog, advice.models))
         names = {rollup.relation: rollup.name for rollup in self._catalog.rollups}
         for case in self._counting("Routing", cases):
             query = case.query
@@ -172,9 +173,17 @@ class Advisor:
                 obstacles = (found.obstacles.get(options) for options in case.analysis.blocks)
                 reasons = [case.analysis.obstacle, *obstacles, *rewrite.reasons]
                 advice.misses[next(filter(None, reasons))].add(query)
+
+    def _review(self, declared: Iterable[_Case], advice: Advice) -> None:
+        """Withdraws the proposals that no query would read, and looks over the existing rollups."""
+        rewriter = Rewriter(with_models(self._catalog, advice.models))
+        saved = (rewriter.rewrite(case.query.sql) for case in declared if case.query.runs)
+        read = {*advice.uses, *(name for rewrite in saved for name in rewrite.rollups)}
+        advice.models = [model for model in advice.models if model.name in read]
         advice.models.sort(key=lambda model: -advice.uses[model.name].saved)
-        advice.existing = {name: catalog.tables[relation].rows for relation, name in names.items()}
-        advice.covered = covered_rollups(catalog, self._catalog.rollups)
+        existing, tables = self._catalog.rollups, self._catalog.tables
+        advice.existing = {rollup.name: tables[rollup.relation].rows for rollup in existing}
+        advice.covered = covered_rollups(with_models(self._catalog, advice.models), existing)
 
     def _counting(self, task: str, items: Sequence[T]) -> Iterator[T]:
         noted = time.monotonic()

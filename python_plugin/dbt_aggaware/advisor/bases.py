@@ -55,15 +55,14 @@ class Bases:
         # A mapping can redeclare the base's fields alone.
         return not self.refusal(table) and not self.hidden_columns(table)
 
-    def declared_fields(self, table: Table) -> set[str]:
+    def declared(self, table: Table, kind: str) -> set[str]:
+        """The names of its view's `dimensions` or `measures`."""
         view = meta(self._node(table), "view") or {}
-        return {
-            name.lower() for kind in ("dimensions", "measures") for name in view.get(kind) or ()
-        }
+        return {name.lower() for name in view.get(kind) or ()}
 
     def hidden_columns(self, table: Table) -> set[str]:
-        """Those whose names mean a declared dimension or measure in a mapping."""
-        declared = self.declared_fields(table)
+        """Those whose names mean a declared field in a mapping."""
+        declared = self.declared(table, "dimensions") | self.declared(table, "measures")
         return {column for column in table.columns if column.lower() in declared}
 
     def view_name(self, table: Table) -> str:

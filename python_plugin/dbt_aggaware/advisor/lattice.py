@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 MOST_KEYS = 64
 BEAM = 6
 """How many grains of about the same size are widened at each step."""
-IMAGINED_QUERIES = 2000
 
 
 def bits(grain: int) -> list[int]:
@@ -30,7 +29,8 @@ def grain_of(keys: Iterable[int]) -> int:
 def serves(grains: Sequence[int], wanted: Sequence[int]) -> NDArray[np.bool_]:
     """A row for each wanted grain, and a column for each of `grains`."""
     lacking = np.array(wanted, np.uint64)[:, None] & ~np.array(grains, np.uint64)
-    return np.equal(lacking, 0)
+    served: NDArray[np.bool_] = lacking == 0
+    return served
 
 
 class Lattice:
@@ -52,11 +52,11 @@ class Lattice:
                 grain ^= 1 << key
         return bits(grain)
 
-    def similar(self, demand: Mapping[int, float]) -> dict[int, float]:
+    def similar(self, demand: Mapping[int, float], count: int) -> dict[int, float]:
         """Grains that the same people may ask for next, with the same weight in all.
 
-        Each is a known grain with a key exchanged or added, or with a key replaced by those that
-        it is made from: another threshold on the same column, or days in place of months.
+        Each of `count` is a known grain with a key exchanged or added, or with a key replaced by
+        what it is made from: another threshold on the same column, or days in place of months.
         """
         chance = random.Random(0)
         known = [self.essential(grain) for grain in demand]
@@ -66,8 +66,8 @@ class Lattice:
                 popularity[key] += weight
         if not any(popularity.values()):
             return {}
-        starts = chance.choices(known, list(demand.values()), k=IMAGINED_QUERIES)
-        extras = chance.choices(list(popularity), list(popularity.values()), k=IMAGINED_QUERIES)
+        starts = chance.choices(known, list(demand.values()), k=count)
+        extras = chance.choices(list(popularity), list(popularity.values()), k=count)
         imagined: Counter[int] = Counter()
         for keys, extra in zip(starts, extras, strict=True):
             grain, added, kind = grain_of(keys), 1 << extra, chance.random()
@@ -77,8 +77,8 @@ class Lattice:
                 grain ^= 1 << dropped
                 added = chance.choice(origins) if origins and kind < 0.2 else added
             imagined[self.completed(grain | added)] += 1
-        each = sum(demand.values()) / IMAGINED_QUERIES
-        return {grain: count * each for grain, count in imagined.items()}
+        each = sum(demand.values()) / count
+        return {grain: times * each for grain, times in imagined.items()}
 
     def explore(
         self, demand: Mapping[int, float], rows: Callable[[int], float], largest: float, effort: int
@@ -103,7 +103,7 @@ class Lattice:
             fresh = []
             while not fresh and any(waiting.values()):
                 wider = sorted(self._widened(waiting.values()) - sizes.keys())
-                hopeless = serves(wider, too_large).any(axis=0)
+                hopeless = np.count_nonzero(serves(wider, too_large), axis=0)
                 fresh = [grain for grain, skip in zip(wider, hopeless, strict=True) if not skip]
         return _without_idle_keys({g: size for g, size in sizes.items() if size <= largest}, wanted)
 

@@ -180,7 +180,7 @@ def _number(text: str, subject: str, decimal_comma: bool) -> float:
             f"{subject} is {text}, which can be read two ways: save the file with commas between "
             "fields, or with no thousands separators"
         )
-    for group, point in (",.", ".,"):
+    for group, point in ((",", "."), (".", ",")):
         whole = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)"
         if re.fullmatch(rf"\+?{whole}([{point}]\d*)?([eE][-+]?\d\d?)?", digits):
             return float(digits.replace(group, "").replace(point, "."))

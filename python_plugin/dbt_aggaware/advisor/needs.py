@@ -10,15 +10,18 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbt_aggaware.advisor.bases import Bases
-from dbt_aggaware.advisor.stars import Key, Measure, Star
+from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Star
 from dbt_aggaware.catalog.model import Catalog, Relation, Table
 from dbt_aggaware.dialects import dialect_named
 from dbt_aggaware.rewrite.demand import demand_of
-from dbt_aggaware.rewrite.reshaping import aggregated_by_operand, collapsed
+from dbt_aggaware.rewrite.flattening import one_level
+from dbt_aggaware.rewrite.operands import aggregated_by_operand
 from dbt_aggaware.rewrite.setting import Setting
 from dbt_aggaware.rewrite.sketch_shapes import use_of
 from dbt_aggaware.sql.binder import Binder, Context
-from dbt_aggaware.sql.blocks import Block, Join, Source, blocks_of
+from dbt_aggaware.sql.blocks import Block, Join, Query, Source, blocks_of
+from dbt_aggaware.sql.buckets import bucket_of
+from dbt_aggaware.sql.grains import WEEKS
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.placeholders import Placeholders
@@ -26,6 +29,7 @@ from dbt_aggaware.sql.printer import show
 from dbt_aggaware.sql.schema import Schema
 from dbt_aggaware.sql.statement import Statement
 from dbt_aggaware.sql.terms import (
+    NULL,
     ROW_COUNT,
     TRUE,
     Term,
@@ -42,6 +46,8 @@ SMALL_TABLE = 100
 """A join to a table of no more rows is never stored: its key is a small enough grain."""
 
 _AGGREGATES = re.compile(r"\bgroup\s+by\b", re.IGNORECASE)
+_FINISHED = re.compile(r"count|median|(?:quantile|percentile)(?:_cont|_disc)?")
+_NOT_OF_THE_ROW = ("outer", "subquery", "parameter", "clock")
 _PICKS_VALUES = ("and", "or", "not", "=", "<>", "in")
 _WEEK_OF_THE_MACRO = {"bigquery": "sunday_week", "snowflake": None}
 _STORED_ELSEWHERE = Source("", None)
@@ -57,7 +63,7 @@ class Need(NamedTuple):
 
 class Analysis(NamedTuple):
     blocks: list[tuple[Need, ...]]
-    """For each block that a rollup could answer: by join keys, and perhaps by stored joins."""
+    """For each block that a rollup could answer: each way in which it could."""
     obstacle: str | None
     tables: set[Relation]
 
@@ -68,7 +74,7 @@ class Analyser:
         self._schema = Schema(catalog.tables, self._dialect)
         self._setting = Setting(self._dialect, self._schema, catalog.session)
         self._bases = bases
-        self._stars: dict[object, Star] = {}
+        self._sources: dict[Relation, Source] = {}
 
     def analyse(self, sql: str, approximate: bool = False) -> Analysis:
         """Raises Miss if `sql` does not parse, or is not a query."""
@@ -80,9 +86,10 @@ class Analyser:
         context = Context(self._schema, self._setting.session, _aggregates, placeholders.values)
         binder = Binder(statement, context)
         blocks, misses = [], []
-        for select in statement.tree.find_all(exp.Select):
+        merged: list[Block] = []
+        for select in (s for s in statement.tree.find_all(exp.Select) if s.args.get("from_")):
             try:
-                for block in self._groupings(binder, select):
+                for block in self._groupings(binder.in_place(select), merged):
                     blocks.append(self._needs(block, approximate))
             except Miss as miss:
                 misses.append(miss.explain(self._show)[0])
@@ -96,21 +103,25 @@ class Analyser:
             return " ".join(show(term, self._dialect).split())[:80]
         return "an expression"
 
-    def _groupings(self, binder: Binder, select: exp.Select) -> Iterator[Block]:
-        """The blocks that aggregate tables, in each shape in which the rewriter would try them."""
-        pending = list(blocks_of(binder.in_place(select))) if select.args.get("from_") else []
+    def _groupings(self, query: Query, merged: list[Block]) -> Iterator[Block]:
+        """The blocks that aggregate tables, reshaped as the rewriter would reshape them.
+
+        `merged` collects the subselects that are answered as part of the block around them.
+        """
+        pending = [block for block in blocks_of(query) if not any(block is m for m in merged)]
         for block in pending:
             sources = [join.source for join in block.joins]
-            pending += [
-                inner for s in sources if s.table and s.query for inner in blocks_of(s.query)
-            ]
-            if any(source.table and not source.query for source in sources):
-                if block.keys is not None or block.distinct:
-                    yield block
-            elif sources:
-                pending += filter(None, [collapsed(block, self._setting)])
-                for _, early in aggregated_by_operand(block, self._setting):
-                    pending += blocks_of(early.query) if early.query else ()
+            inner = [(s, each) for s in sources if s.query for each in blocks_of(s.query)]
+            is_grouping = block.keys is not None or block.distinct
+            if is_grouping and (whole := one_level(block, self._dialect)):
+                pending.append(whole)
+                merged += [each for _, each in inner]
+                continue
+            pending += [each for source, each in inner if source.table]
+            if is_grouping and any(source.table and not source.query for source in sources):
+                yield block
+            for _, early in aggregated_by_operand(block, self._setting):
+                pending += blocks_of(early.query) if early.query else ()
 
     def _needs(self, block: Block, approximate: bool) -> tuple[Need, ...]:
         tables = {
@@ -120,15 +131,40 @@ class Analyser:
         if refusal := self._bases.refusal(tables[fact]):
             raise Miss("{}", refusal)
         links = self._joins_to_store(block, fact, tables)
+        ways: list[tuple[Block, list[Join], list[Term]]] = [(block, [Join(fact)], [])]
+        ways += [(block, [Join(fact), *links], [])] if links else []
+        if not approximate and (finished := self._finished(block)):
+            rest = block.with_result_terms(lambda t: replace(t, dict.fromkeys(finished, NULL).get))
+            ways.append((rest, [Join(fact)], finished))
         needs, misses = [], []
-        for joins in ([Join(fact)], [Join(fact), *links])[: 1 + bool(links)]:
+        for way in ways:
             try:
-                needs.append(self._need(block, joins, approximate))
+                needs.append(self._need(*way, approximate))
             except Miss as miss:
                 misses.append(miss)
         if not needs:
             raise misses[0]
         return tuple(needs)
+
+    def _finished(self, block: Block) -> list[Term]:
+        """Its distinct counts and percentiles, if each of its groups could be one stored row."""
+        terms = subterms(block.result_terms())
+        found = [
+            term
+            for term in terms
+            if term.op == "aggregate" and _FINISHED.fullmatch(term.value.name)
+            if term.value.distinct or term.value.name != "count"
+        ]
+        if not found or len(block.joins) > 1 or block.grouping_sets or block.keys is None:
+            return []
+        if contains(found, *_NOT_OF_THE_ROW):
+            return []
+        keys = [*block.keys]
+        keys += [t.args[0] for t in block.where if t.op == "=" and not columns_in(t.args[1])]
+        grain = dict(bucket_of(key, self._dialect) or (key, None) for key in keys)
+        rows = block._replace(outputs=(), having=(), qualify=(), order=())
+        needed = demand_of(rows, [block.joins[0].source], self._dialect).keys
+        return found if needed == grain else []
 
     def _joins_to_store(
         self, block: Block, fact: Source, tables: Mapping[Source, Table]
@@ -150,7 +186,9 @@ class Analyser:
                     reached.append(Join(far, kind, tuple(links)))
         return reached[1:]
 
-    def _need(self, block: Block, joins: list[Join], approximate: bool) -> Need:
+    def _need(
+        self, block: Block, joins: list[Join], finished: list[Term], approximate: bool
+    ) -> Need:
         covered = [join.source for join in joins]
         stored = {term for join in joins for term in join.on}
         expressions: dict[Term, None] = {}
@@ -158,7 +196,7 @@ class Analyser:
         def set_aside(term: Term) -> Term | None:
             if term in stored:
                 return TRUE
-            if not self._is_worth_storing(term, covered):
+            if finished or not self._is_worth_storing(term, covered):
                 return None
             expressions[term] = None
             return _STORED_ELSEWHERE.column("")
@@ -174,7 +212,8 @@ class Analyser:
         parts = (term for term in demand.aggregates if term != ROW_COUNT)
         measures = [Measure(term.value.name, _moved(term.args[1], ours)) for term in parts]
         measures += [self._sketch(_moved(term, ours)) for term in demand.estimates]
-        _check_can_be_written([*(key.term for key in keys), *(m.argument for m in measures)])
+        measures += [Measure(FINISHED, _moved(term, ours)) for term in finished]
+        self._check_can_be_written([*(key.term for key in keys), *(m.argument for m in measures)])
         return Need(star, tuple(keys), tuple(measures))
 
     def _is_worth_storing(self, term: Term, covered: list[Source]) -> bool:
@@ -184,7 +223,7 @@ class Analyser:
         columns = columns_in(term)
         if not columns or not sources_in(term) <= set(covered):
             return False
-        if contains([term], "outer", "subquery", "parameter", "clock", "aggregate", "window"):
+        if contains([term], *_NOT_OF_THE_ROW, "aggregate", "window"):
             return False
         if not any(type_of(column, self._dialect).is_time for column in columns):
             return True
@@ -198,11 +237,8 @@ class Analyser:
         return Key(term, made_from=tuple(self._key(*entry) for entry in demand.keys.items()))
 
     def _key(self, column: Term, grain: str | None) -> Key:
-        if (
-            grain
-            and "week" in grain
-            and grain != _WEEK_OF_THE_MACRO.get(self._dialect.name, "week")
-        ):
+        own_week = _WEEK_OF_THE_MACRO.get(self._dialect.name, "week")
+        if grain in WEEKS and grain != own_week:
             grain = "day"
         is_whole_days = type_of(column, self._dialect).kind == "date"
         return Key(column, None if is_whole_days and grain in ("day", "hour", "minute") else grain)
@@ -218,28 +254,37 @@ class Analyser:
                     return Measure(f"{kind}_sketch", use.argument, sketch)
         raise Miss("this warehouse has no sketch for {}", estimate)
 
+    def _source(self, table: Table) -> Source:
+        """One for each table, so that equal expressions in different queries are equal terms."""
+        if table.relation not in self._sources:
+            self._sources[table.relation] = self._schema.source(table, self._bases.view_name(table))
+        return self._sources[table.relation]
+
     def _star(self, joins: list[Join]) -> Star:
-        """One object for each base and set of joins, however queries spell them."""
+        """Equal for equal joins, however queries order and spell them."""
         tables = {join.source: join.source.table for join in joins if join.source.table}
-        ours = {
-            s: self._schema.source(table, self._bases.view_name(table))
-            for s, table in tables.items()
-        }
+        ours = {source: self._source(table) for source, table in tables.items()}
         moved = []
         for source, kind, on in joins:
             pairs = (sorted(term.args, key=lambda side: side.value[0] is source) for term in on)
             links = (_moved(operation("=", *pair), ours) for pair in pairs)
             moved.append(Join(ours[source], kind, tuple(sorted(links, key=self._show))))
-        spelling = tuple(
-            (table.relation, kind, *((c.value[0].alias, c.value[1]) for t in on for c in t.args))
-            for table, (_, kind, on) in zip(tables.values(), moved, strict=True)
-        )
-        _check_can_be_written([term for join in moved for term in join.on])
-        return self._stars.setdefault(spelling, Star(tuple(moved), self._dialect))
+        self._check_can_be_written([term for join in moved for term in join.on])
+        return Star(tuple(moved), self._dialect)
+
+    def _check_can_be_written(self, terms: list[Term]) -> None:
+        """dbt would run Jinja that it found in the YAML, and the mapping has marks of its own."""
+        for term in subterms(terms):
+            if term.op == "string" and re.search(r"\{[{%#]|\$\{|[%#}]\}", term.value):
+                raise Miss("it needs a constant that dbt would read as a template")
+            if term.op == "string":
+                show(term, self._dialect)  # It refuses text that warehouses would read differently.
+            if term.op == "column" and not re.fullmatch(r"\w([\w -]*\w)?", term.value[1]):
+                raise Miss("a mapping cannot name the column {}", term)
 
 
 def _aggregates(view: Table) -> bool:
-    """A view that groups is looked into. Any other is a base, as its columns are what users know."""
+    """A view that groups is looked into. Any other is a base, whose columns users know."""
     return bool(_AGGREGATES.search(view.view_sql or ""))
 
 
@@ -252,12 +297,3 @@ def _moved(term: Term, ours: Mapping[Source, Source]) -> Term:
     return replace(
         term, lambda t: ours[t.value[0]].column(t.value[1]) if t.op == "column" else None
     )
-
-
-def _check_can_be_written(terms: list[Term]) -> None:
-    """dbt would run Jinja that it found in the YAML, and the mapping has marks of its own."""
-    for term in subterms(terms):
-        if term.op == "string" and re.search(r"\{[{%#]|\$\{|[%#}]\}", term.value):
-            raise Miss("it needs a constant that dbt would read as a template")
-        if term.op == "column" and not re.fullmatch(r"\w([\w -]*\w)?", term.value[1]):
-            raise Miss("a mapping cannot name the column {}", term)

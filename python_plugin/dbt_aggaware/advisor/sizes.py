@@ -22,6 +22,7 @@ from dbt_aggaware.warehouse.connection import Connection, WarehouseError
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2_000_000
 GLANCE_ROWS = 8_000
+ROWS_TO_A_GROUP = 10
 
 
 class _Spelling(NamedTuple):
@@ -82,7 +83,6 @@ class Sample:
     def __init__(self, connection: Connection, star: Star, keys: Sequence[Term]) -> None:
         self._connection = connection
         self._spelling = _SPELLINGS[connection.dialect]
-        self.is_whole = True
         if not keys:
             return
         hashed = self._spelling.hash.format("{0}")
@@ -96,26 +96,25 @@ class Sample:
             f"limit {min(SAMPLE_ROWS, SAMPLE_CELLS // len(keys))}"
         )
         self._combinations = int(rows[0][0])
-        self.is_whole = len(rows) == self._combinations
-        cells = np.fromiter(map(hash, chain.from_iterable(rows)), np.int64).view(np.uint64)
+        cells = np.fromiter(map(hash, chain.from_iterable(rows)), np.int64).astype(np.uint32)
         # With a different odd factor for each key, a sum of codes identifies their combination.
-        factors = np.random.default_rng(0).integers(2**63, size=(len(keys), 1), dtype=np.uint64)
+        factors = np.random.default_rng(0).integers(2**31, size=(len(keys), 1), dtype=np.uint32)
         self._codes = np.ascontiguousarray(cells.reshape(len(rows), -1).T[1:] * (factors * 2 + 1))
 
     def _hash(self, grain: Sequence[int]) -> str:
         return self._spelling.hash.format(", ".join(f"k{place}" for place in grain))
 
     def estimate(self, grain: Sequence[int], largest: float) -> float:
-        """Exact if the sample is whole. Past `largest` it may be far too low."""
+        """Past `largest` it may be far too low."""
         if not grain:
             return 1
         glance = self._estimate(grain, GLANCE_ROWS)
-        is_plain = glance > 2 * largest or (glance < GLANCE_ROWS / 8 and not self.is_whole)
-        return glance if is_plain else self._estimate(grain, SAMPLE_ROWS)
+        ample = int(ROWS_TO_A_GROUP * glance)
+        return glance if glance > largest or ample <= GLANCE_ROWS else self._estimate(grain, ample)
 
     def _estimate(self, grain: Sequence[int], rows: int) -> float:
         """Chao and Lin's estimator for sampling without replacement (Biometrics, 2012)."""
-        codes = self._codes[grain, :rows].sum(axis=0)
+        codes = self._codes[grain, :rows].sum(axis=0, dtype=np.uint32)
         counts = np.unique(codes, return_counts=True)[1]
         once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
         share = len(codes) / self._combinations
@@ -125,6 +124,8 @@ class Sample:
 
     def count(self, grains: Sequence[Sequence[int]]) -> list[int]:
         """From one scan of the table."""
+        if not any(grains):
+            return [1] * len(grains)
         counts = (self._spelling.distinct.format(self._hash(g)) if g else "1" for g in grains)
-        sql = f"select count(*), {', '.join(counts)} from ({self._hashes}) as hashes"
-        return [int(count) for count in self._connection.rows(sql)[0][1:]]
+        sql = f"select {', '.join(counts)} from ({self._hashes}) as hashes"
+        return [int(count) for count in self._connection.rows(sql)[0]]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from dbt_aggaware.catalog.model import Table
@@ -17,11 +16,13 @@ from dbt_aggaware.sql.printer import Printer
 from dbt_aggaware.sql.templates import INPUT, filled
 from dbt_aggaware.sql.terms import ONE, Term, aggregate
 
+FINISHED = "finished"
+"""The kind of a measure that is its own argument: an aggregate that holds at one grain alone."""
+
 _AMPLE_SIZE = 200
 
 
-@dataclass(frozen=True, eq=False)
-class Star:
+class Star(NamedTuple):
     """A base table, with any joins that its rollups store. Terms are over these very sources."""
 
     joins: tuple[Join, ...]
@@ -58,11 +59,13 @@ class Key(NamedTuple):
 
 class Measure(NamedTuple):
     kind: str
-    """An aggregate function, or a kind of sketch."""
+    """An aggregate function, a kind of sketch, or FINISHED."""
     argument: Term
     sketch: Sketch | None = None
 
     def term(self, dialect: Dialect) -> Term:
+        if self.kind == FINISHED:
+            return self.argument
         if self.sketch is None:
             return aggregate(self.kind, self.argument)
         return _built(self.sketch, self.argument, dialect)

@@ -9,7 +9,8 @@ from sandbox import Sandbox
 
 SETUP = """
     create table sales as
-    select timestamp '2024-01-01' + to_hours(n) as sold_at, n % 3 as shop, n % 50 as buyer, n as cents
+    select timestamp '2024-01-01' + to_hours(n) as sold_at,
+           n % 3 as shop, n % 50 as buyer, n as cents
     from range(240) as numbers(n);
     create table shops as select n as id, 'region ' || n % 2 as region from range(3) as numbers(n)
 """

@@ -60,7 +60,9 @@ def page(browser, address):
 def test_a_query_stands_beside_its_rewrite_or_why_not(page, router, hit, miss):
     page.get_by_label("Your SQL").fill(hit)
     expect(page.locator("#verdict")).to_have_text("Reads daily 30 rows instead of 240,000")
-    assert page.locator("#result pre").text_content() == router.rewrite(hit).sql
+    assert (
+        page.locator("#result pre").text_content() == router.rewrite(hit).sql.partition("*/\n")[2]
+    )
     left, right = (page.locator(pane).bounding_box() for pane in ("#sql", "#result"))
     assert left["x"] + left["width"] <= right["x"]
 
@@ -93,6 +95,6 @@ def test_traffic_is_shown_and_markup_in_it_stays_text(page, router, hit):
     page.locator("#misses button").click()
     expect(page.get_by_label("Your SQL")).to_have_value(markup)
     expect(page.locator("#result")).to_contain_text("<img src=x>")
-    page.get_by_label("Your SQL").fill(f"{hit} -- <b>bold</b>")
+    page.get_by_label("Your SQL").fill(hit.replace("as cents", 'as "<b>bold</b>"'))
     expect(page.locator("#result pre")).to_contain_text("<b>bold</b>")
     expect(page.locator("main img, main b")).to_have_count(0)

@@ -16,6 +16,9 @@ export const percent = new Intl.NumberFormat("en", { style: "percent", maximumSi
   .format;
 export const counted = (count, one, many = `${one}s`) => `${whole(count)} ${count === 1 ? one : many}`;
 
+export const dated = (time) =>
+  new Date(time).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "numeric" });
+
 const UNITS = { day: 86400, hour: 3600, minute: 60 };
 
 export function ago(time) {

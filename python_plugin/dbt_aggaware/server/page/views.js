@@ -1,15 +1,17 @@
 // Draws the service's answers.
 
-import { ago, brief, byId, counted, element, highlighted, percent, prose, whole } from "./dom.js";
+import { ago, brief, byId, counted, dated, element, highlighted, percent, prose, whole } from "./dom.js";
 
 export function showRewrite(rewrite) {
   const changed = rewrite && rewrite.rollups.length + rewrite.preaggregated.length > 0;
   byId("copy").hidden = !changed;
   byId("try").dataset.state = !rewrite ? "empty" : changed ? "routed" : "missed";
   byId("verdict").replaceChildren(...(rewrite ? verdict(rewrite) : ["Its rewrite"]));
-  const parts = !rewrite ? [] : changed ? [highlighted(rewrite.sql), ...reasons(rewrite)] : whyNot(rewrite);
-  byId("result").replaceChildren(...parts);
+  byId("result").replaceChildren(...(!rewrite ? [] : changed ? listing(rewrite) : whyNot(rewrite)));
 }
+
+// The rewrite opens with a comment that repeats the original, which here stands beside it.
+const listing = ({ sql }) => [highlighted(sql.replace(/^\/\* aggaware:[^]*?\*\/\s*/, ""))];
 
 function verdict({ rollups, preaggregated, rows_before, rows_after, approximate, expected_error }) {
   if (!rollups.length) {
@@ -23,21 +25,21 @@ function verdict({ rollups, preaggregated, rows_before, rows_after, approximate,
   return [`Reads ${rollups.join(", ")} `, element("span", "quiet", notes.join(" · "))];
 }
 
-const reasons = (rewrite) => rewrite.reasons.map((text) => element("p", "reason", ...prose(text)));
-
 function whyNot(rewrite) {
-  const misses = rewrite.near_misses.map(({ rollup, reason, advice }) =>
+  const alike = Map.groupBy(rewrite.near_misses, ({ reason }) => reason);
+  const misses = [...alike].map(([reason, group]) =>
     element(
       "li",
       "",
-      element("strong", "", rollup),
+      element("strong", "", group.map(({ rollup }) => rollup).join(", ")),
       element("p", "", ...prose(reason)),
-      advice && element("p", "advice", ...prose(advice)),
+      group[0].advice && element("p", "advice", ...prose(group[0].advice)),
     ),
   );
   const repeats = (text) => rewrite.near_misses.some(({ reason }) => text.includes(reason));
   const others = rewrite.reasons.filter((text) => !repeats(text));
-  return [...reasons({ reasons: others }), element("ul", "near-misses", ...misses)];
+  const paragraphs = others.map((text) => element("p", "reason", ...prose(text)));
+  return [...paragraphs, element("ul", "near-misses", ...misses)];
 }
 
 export function showCatalog(catalog, usage) {
@@ -86,17 +88,16 @@ function branch(rollup, base, hits, live) {
 
 function size(rows, baseRows) {
   if (rows == null || !baseRows) return element("div", "size", rowCount(rows));
-  // On a linear scale nearly every rollup would be an empty bar.
   const bar = element("span", "fill");
-  bar.style.width = `${Math.min(100, (100 * Math.log1p(rows)) / Math.log1p(baseRows))}%`;
+  bar.style.width = `${Math.min(100, (100 * rows) / baseRows)}%`;
   const track = element("div", "track", bar);
-  track.title = "Rows against the base's, on a log scale";
+  track.title = "Its share of the base's rows";
   const share = element("span", "quiet", percent(rows / baseRows));
   return element("div", "size", element("p", "", rowCount(rows), share), track);
 }
 
 export function showUsage(usage, tryQuery) {
-  byId("since").textContent = `since ${ago(usage.since)}`;
+  byId("since").textContent = `since ${dated(usage.since)}`;
   byId("hit-rate").textContent = usage.queries ? percent(usage.routed / usage.queries) : "–";
   byId("rows-saved").textContent = brief(usage.rows_saved);
   byId("queries").textContent = brief(usage.queries);

@@ -1,0 +1,121 @@
+"""Names for rollups and their columns, such as a person would choose."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Star
+from dbt_aggaware.sql.grains import GRAINS
+from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.terms import NULL, ONE, ZERO, Term, columns_in
+from dbt_aggaware.sql.time_functions import reading_of
+
+LONGEST_NAME = 50
+"""Postgres allows 63 bytes, and dbt adds `__dbt_backup`."""
+
+_PERIODS = {"minute": "per_minute", "day": "daily", "sunday_week": "weekly"}
+_PARTS = {"hour": "hour_of_day", "day": "day_of_month"}
+_PREFIXES = {"not": "not", "neg": "minus"}
+_OPERATORS = {
+    "=": "", "in": "", "<>": "not", ">": "over", ">=": "from", "<": "under", "<=": "up_to",
+    "*": "times", "/": "per", "+": "plus", "-": "minus", "and": "and", "or": "or",
+}  # fmt: skip
+
+
+class Namer:
+    def __init__(self, star: Star) -> None:
+        self._star, self._dialect = star, star.dialect
+
+    def ordered(self, keys: Iterable[Key]) -> list[Key]:
+        """Times, then what is joined, then columns, then expressions with flags last."""
+
+        def rank(key: Key) -> tuple[object, ...]:
+            is_own = {c.value[0] for c in columns_in(key.term)} == {self._star.source}
+            is_flag = type_of(key.term, self._dialect).kind == "boolean"
+            return not self._is_time(key), is_own, is_flag, bool(key.made_from)
+
+        return sorted(keys, key=rank)
+
+    def model(self, keys: Sequence[Key]) -> str:
+        """`orders_daily_by_shop_status`, with as many keys as there is room for."""
+        grains = [key.grain or "day" for key in keys if self._is_time(key)]
+        grain = "week" if "week" in grains else min(grains, key=GRAINS.index, default="")
+        period = _PERIODS.get(grain, f"{grain}ly") if grain else "" if keys else "total"
+        name, lead = _slug(f"{self._star.source.alias}_{period}"), "by_"
+        for key in (key for key in keys if not self._is_time(key)):
+            reading = reading_of(key.term, self._dialect)
+            word = (reading and reading.part) or self._words(key.term).removesuffix("_id")
+            word = re.sub("^[a-z]_", "", word)  # As in `l_shipmode`, it only names the table.
+            if len(longer := f"{name}_{lead}{word}") <= LONGEST_NAME:
+                name, lead = longer, ""
+        return name
+
+    def key(self, key: Key) -> str:
+        words = self._words(key.term)
+        if key.term.op == "column" and key.term.value[0] is not self._star.source:
+            words = f"{key.term.value[0].alias}_{words}"
+        if key.grain:
+            words = f"{re.sub('_(at|on|date)$', '', words)}_{key.grain.rpartition('_')[2]}"
+        return _slug(words)
+
+    def measure(self, measure: Measure) -> str:
+        argument, kind = measure.argument, measure.kind
+        if kind == FINISHED:
+            name = argument.value.name
+            kind = "count_distinct" if name == "count" else name
+            argument = next((arg for arg in argument.args[1:] if columns_in(arg)), argument)
+        is_tally = kind == "sum" and argument.op == "case" and argument.args[1:] == (ONE, ZERO)
+        words = self._words(argument)
+        if len(words) + len(kind) >= LONGEST_NAME:
+            words = self._columns(argument)
+        return f"{_shortened(words, LONGEST_NAME - len(kind) - 1)}_{'count' if is_tally else kind}"
+
+    def _is_time(self, key: Key) -> bool:
+        return type_of(key.term, self._dialect).is_time
+
+    def _columns(self, term: Term) -> str:
+        return _slug("_".join(sorted(column.value[1] for column in columns_in(term))))
+
+    def _words(self, term: Term) -> str:
+        """`delay > 15` gives `delay_over_15`."""
+        op, value, args = term
+        reading = reading_of(term, self._dialect)
+        if op == "column":
+            words = [value[1]]
+        elif reading and reading.part:
+            words = [self._words(args[reading.position]), _PARTS.get(reading.part, reading.part)]
+        elif op == "case" and len(args) == 3 and args[2] in (NULL, ZERO):
+            words = [self._words(arg) for arg in args[:2] if arg != ONE]
+        elif op == "case":
+            words = [self._columns(term), "band"]
+        elif op in _OPERATORS:
+            words = [f"_{_OPERATORS[op]}_".join(map(self._words, args))]
+        elif op == "is null":
+            words = [self._words(args[0]), "missing"]
+        elif op == "cast":
+            words = [self._words(args[0]), "as", value.kind]
+        elif op in ("call", "number", "string", "bool"):
+            words = [str(value), *map(self._words, args)]
+        else:
+            words = [_PREFIXES.get(op, ""), *map(self._words, args)]
+        return _slug("_".join(words))
+
+
+def unique(wish: str, taken: set[str]) -> str:
+    """A plain name that is not in `taken`, to which it is added."""
+    wish = wish if wish[:1].isalpha() else f"value_{wish.lstrip('_')}".rstrip("_")
+    name, number = _shortened(wish, LONGEST_NAME), 1
+    while name in taken:
+        number += 1
+        name = f"{_shortened(wish, LONGEST_NAME - 1 - len(str(number)))}_{number}"
+    taken.add(name)
+    return name
+
+
+def _slug(text: str) -> str:
+    return "_".join(re.findall("[a-z0-9]+", text.lower()))
+
+
+def _shortened(name: str, length: int) -> str:
+    return name if len(name) <= length else name[: length + 1].rpartition("_")[0] or name[:length]

@@ -1,0 +1,250 @@
+"""From a log to models that dbt builds, and that the router then reads."""
+
+import io
+import json
+from contextlib import redirect_stdout
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from dbt_aggaware import Router
+from dbt_aggaware.cli import main
+from dbt_aggaware.verify.answers import difference
+from dbt_aggaware.warehouse.connection import DbapiConnection
+from dbt_projects import DbtProject
+
+MODELS = {
+    "models/sales.sql": """
+        select n as id, timestamp '2024-01-01' + n * interval '13 minutes' as sold_at,
+               nullif(n % 4, 3) as shop, case when n % 7 < 2 then 'open' else 'paid' end as status,
+               n * 7 % 3000 as buyer_id, nullif(n % 500, 13) as amount, n % 3 as "Sales Channel",
+               case when n % 9 = 0 then 'none' else '5' end as code
+        from generate_series(0, 19999) as numbers(n)""",
+    "models/buyers.sql": "select n as id, n % 5 as tier from generate_series(1, 2900) as s(n)",
+    "models/shops.sql": "select n as id, 'r' || n % 2 as region from generate_series(0, 2) s(n)",
+    "models/visits.sql": """{{ config(materialized='view') }}
+        select sold_at as seen_at, shop as door from {{ ref('sales') }} where id % 2 = 0""",
+    "models/by_code.sql": "select code, count(*) as n from {{ ref('sales') }} group by 1",
+    "models/by_code_and_id.sql": """
+        select code, id % 2 as parity, count(*) as n from {{ ref('sales') }} group by 1, 2""",
+    "models/_models.yml": {
+        "models": [
+            {
+                "name": "sales",
+                "config": {
+                    "meta": {
+                        "view": {
+                            # In a mapping, these hide the columns of the same names.
+                            "dimensions": {"status": {"sql": "upper(${status})"}},
+                            "measures": {"amount": {"aggregate_type": "max", "sql": "${amount}"}},
+                        }
+                    }
+                },
+            },
+            {"name": "by_code", "config": {"meta": {"materialized_query": True}}},
+            {"name": "by_code_and_id", "config": {"meta": {"materialized_query": True}}},
+        ]
+    },
+}
+
+SERVED = [
+    "select date_trunc('month', sold_at) as m, status, sum(amount) as a from sales group by 1, 2",
+    "select shop, avg(amount) as a from sales where sold_at >= '2024-02-07' group by 1",
+    'select "Sales Channel", count(*) filter (where amount > 100) as n from sales group by 1',
+    "select region, max(amount) as a from sales join shops on shops.id = shop group by 1",
+    "select tier, sum(amount) as a from sales s join buyers b on b.id = s.buyer_id group by 1",
+    "select tier, count(*) as n from sales left join buyers on buyer_id = buyers.id group by 1",
+    "select case when amount < 50 then 'it''s low' end as b, count(*) as n from sales group by 1",
+    "select extract(hour from sold_at) as h, count(distinct shop) as n from sales group by 1",
+    "with t as (select door, count(*) as n from visits group by 1) select max(n) as n from t",
+    "select code, count(*) as n from sales group by 1",
+    "select cast(sold_at as date) as day, count(distinct id) as n from sales group by 1",
+    """select shop, percentile_cont(0.9) within group (order by amount) as p
+       from sales where status = 'paid' group by 1""",
+]
+ESTIMATED = (
+    "/* aggaware: approximate */ select shop, count(distinct buyer_id) from sales group by 1"
+)
+UNSERVED = {
+    "select * from sales where id = 1": "single rows",
+    "select id, sum(amount) as a from sales group by 1": "needs each id, and 20,000 are too many",
+    "select sum(cast(code as int) * id) as a from sales where code = '5'": "fails on the whole table",
+    "select max(id || '{{ 1 / 0 }}') as a from sales": "would read as a template",
+    "select count(*) as n from elsewhere": "no table of this project",
+}
+SKIPPED = ["select from where (", "insert into sales select 1", "selec 1"]
+UNSEEN = [
+    "select status, min(amount) as a from sales where sold_at < '2024-04-01' group by 1",
+    "select date_trunc('week', sold_at), sum(amount) as a from sales where shop = 1 group by 1",
+    "select tier, avg(amount) as a from buyers b, sales where buyer_id = b.id group by 1",
+]
+READ_ONLY = {"duckdb": {"read_only": True}, "postgres": {}}
+
+
+def advise(project, *arguments):
+    where = ["--project-dir", project.directory, "--profiles-dir", project.directory]
+    with redirect_stdout(io.StringIO()) as output:
+        assert main(["advise", *map(str, [*arguments, *where])]) == 0
+    return json.loads(output.getvalue()) if "--json" in arguments else output.getvalue()
+
+
+@pytest.fixture(scope="module", params=["duckdb", "postgres"])
+def advised(request, tmp_path_factory):
+    postgres = request.param == "postgres" and request.getfixturevalue("new_postgres_database")()
+    project = DbtProject(tmp_path_factory.mktemp("advised"), postgres or None)
+    project.write(MODELS)
+    if postgres:
+        project.sql(f"alter database {postgres['dbname']} set search_path = main, public")
+    project.dbt("run")
+    log = project.directory / "log.sql"
+    queries = [*SERVED * 5, ESTIMATED, *UNSERVED]
+    log.write_text(";\n".join([*queries, *SKIPPED]))
+    advice = advise(project, log, "--max-rows", "2,000", "--write", "models/advised", "--json")
+    project.dbt("build", "-s", "path:models/advised")
+    router = Router.from_project(project.directory, profiles_dir=project.directory)
+    yield SimpleNamespace(project=project, log=log, queries=queries, advice=advice, router=router)
+    router.close()
+
+
+@pytest.mark.parametrize("sql", SERVED + UNSEEN)
+def test_the_query_routes_and_agrees(advised, sql):
+    rewrite = advised.router.rewrite(sql)
+    assert rewrite.rollups, rewrite.reasons
+    with advised.project.connect(**READ_ONLY[advised.project.dialect]) as connection:
+        warehouse = DbapiConnection(connection, advised.project.dialect)
+        assert difference(warehouse.run(sql), warehouse.run(rewrite.sql)) is None
+
+
+def test_the_forecast_comes_true(advised):
+    used = [advised.router.rewrite(sql).rollups for sql in advised.queries]
+    advice = advised.advice
+    assert advice["hit_rate"] == round(sum(map(bool, used)) / len(used), 4)
+    assert advice["rows"] <= 2000
+    sizes = {table.model: table.rows for table in advised.router.catalog.tables.values()}
+    assert all(rollup["rows"] == sizes[rollup["name"]] for rollup in advice["rollups"])
+
+
+def test_the_rest_are_counted_with_their_reasons(advised):
+    assert (advised.advice["queries"], advised.advice["skipped"]) == (len(advised.queries), 3)
+    reasons = {miss["example"]: miss["reason"] for miss in advised.advice["misses"]}
+    for sql, reason in UNSERVED.items():
+        assert reason in reasons[sql]
+
+
+def test_a_join_is_stored_only_where_its_key_is_too_fine(advised):
+    assert {join for rollup in advised.advice["rollups"] for join in rollup["joins"]} == {"buyers"}
+
+
+def test_a_sketch_serves_only_who_accepts_estimates(advised):
+    rewrite = advised.router.rewrite(ESTIMATED)
+    # This Postgres database lacks the extension.
+    assert rewrite.approximate == (advised.project.dialect == "duckdb")
+
+
+def test_existing_rollups_count_first_and_idle_ones_are_named(advised):
+    existing = {each["name"]: each for each in advised.advice["existing"]}
+    assert (existing["by_code"]["queries"], existing["by_code_and_id"]["queries"]) == (5, 0)
+    assert existing["by_code"]["covered_by"] == "by_code_and_id"
+    assert not any("code" in rollup["keys"] for rollup in advised.advice["rollups"])
+
+
+def test_asked_again_it_adds_nothing(advised):
+    text = advise(advised.project, advised.log)
+    assert "No new rollup is worth building" in text
+    assert "Skipped 1 statement, as it does not parse" in text
+    assert "covered by by_code_and_id" in text
+
+
+SEMANTIC = """
+models:
+  - name: days
+    time_spine: {standard_granularity_column: day}
+    columns: [{name: day, granularity: day}]
+semantic_models:
+  - name: sales
+    model: ref('sales')
+    defaults: {agg_time_dimension: sold}
+    entities:
+      - {name: sale, type: primary, expr: id}
+      - {name: store, type: foreign, expr: shop}
+    dimensions:
+      - {name: sold, type: time, expr: sold_at, type_params: {time_granularity: day}}
+      - {name: state, type: categorical, expr: status}
+    measures:
+      - {name: revenue, agg: sum, expr: amount}
+      - {name: dearest, agg: max, expr: amount * 2}
+metrics:
+  - {name: revenue, label: Revenue, type: simple, type_params: {measure: revenue}}
+saved_queries:
+  - name: monthly
+    query_params:
+      metrics: [revenue]
+      group_by: ["TimeDimension('metric_time', 'month')", "Entity('store')"]
+      where: ["{{ Dimension('sale__state') }} = 'paid'"]
+"""
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    """A project with no rollup and no view, but with a semantic model."""
+    project = DbtProject(tmp_path_factory.mktemp("plain"))
+    files = {"models/days.sql": "select date '2024-01-01' as day", "models/_semantic.yml": SEMANTIC}
+    project.write({"models/sales.sql": MODELS["models/sales.sql"], **files})
+    project.dbt("run")
+    return project
+
+
+def test_saved_queries_are_demand_and_semantic_measures_are_stored(plain):
+    (rollup,) = advise(plain, "--json", "--max-rollups", "1", "--max-rows", "100")["rollups"]
+    assert rollup["name"] == "sales_monthly_by_shop_status"
+    assert {"amount_sum", "amount_times_2_max"} <= set(rollup["measures"])
+
+
+def test_recorded_time_outweighs_frequency(plain, tmp_path):
+    often, slow = (
+        f'"select {key}, count(*) from sales group by 1"' for key in ("amount", "id % 499")
+    )
+    for header, key in (("note", "amount"), ("total_exec_time", "id_499")):
+        (tmp_path / "log.csv").write_text(f"query,calls,{header}\n{often},9,1\n{slow},1,900")
+        advice = advise(plain, tmp_path, "--json", "--max-rows", "520")
+        assert key in [key for rollup in advice["rollups"] for key in rollup["keys"]]
+
+
+def test_placeholders_and_rewritten_queries_are_understood(plain, tmp_path):
+    bound = "select shop, count(*) from sales where sold_at >= ? and sold_at < ? group by 1"
+    routed = f"/* aggaware: reads gone. The original query:\n{bound}\n*/\nselect 1 from gone"
+    (tmp_path / "log.json").write_text(json.dumps([routed]))
+    advice = advise(plain, tmp_path, "--json")
+    assert advice["hit_rate"] == 1
+    assert "sold_day" in advice["rollups"][0]["keys"]
+
+
+def test_no_file_is_overwritten(plain, tmp_path):
+    mine = tmp_path / "sales_monthly_by_shop_status.yml"
+    mine.write_text("mine")
+    written = advise(
+        plain, "--json", "--max-rollups", "1", "--max-rows", "100", "--write", tmp_path
+    )["written"]
+    assert mine.read_text() == "mine"
+    assert written == [str(tmp_path / f"{mine.stem}_2.{suffix}") for suffix in ("sql", "yml")]
+    (model,) = yaml.safe_load((tmp_path / f"{mine.stem}_2.yml").read_text())["models"]
+    assert (
+        model["config"]["meta"]["materialized_query"]["fields"]["sales.sold_at[month]"]
+        == "sold_month"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.sql"], "missing.sql: No such file"),
+        (["--max-rows", "0"], "a whole number above 0"),
+        (["--history"], "DuckDB keeps no query history"),
+        (["--write", "dbt_project.yml"], "--write takes a folder"),
+    ],
+)
+def test_a_mistake_is_a_plain_error(plain, arguments, message, capsys, monkeypatch):
+    monkeypatch.chdir(plain.directory)
+    assert main(["advise", *arguments, "--profiles-dir", "."]) == 2
+    assert message in capsys.readouterr().err
