@@ -25,7 +25,7 @@ def install(extra: str) -> None:
         return
     print(f"Installing dbt-aggaware[{extra}] in {VENV}. This takes a minute, once.", flush=True)
     subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
-    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    pip = [PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check"]
     subprocess.run([*pip, "-c", "constraints.txt", "-e", f".[{extra}]"], cwd=CHECKOUT, check=True)
     stamp.touch()
 

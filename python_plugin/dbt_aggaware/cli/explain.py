@@ -13,15 +13,13 @@ from dataclasses import replace
 
 from dbt_aggaware.cli import options
 from dbt_aggaware.cli.output import print_json
+from dbt_aggaware.cli.rewrite import configure as configure_rewrite
 from dbt_aggaware.cli.summary import caveats, verdict
 from dbt_aggaware.rewrite.result import Rewrite
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_sql_options(parser)
-    parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
-    options.add_catalog_option(parser)
-    options.add_project_options(parser)
+    configure_rewrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:

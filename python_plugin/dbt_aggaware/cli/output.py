@@ -49,6 +49,10 @@ def print_json(value: Any) -> None:
     print(json.dumps(_for_json(value), indent=2))
 
 
+def as_json(value: Any) -> str:
+    return json.dumps(_for_json(value), ensure_ascii=False)
+
+
 def as_text(value: Any) -> str:
     """A warehouse's value, spelled as SQL would rather than as Python does."""
     if isinstance(value, bool):
@@ -56,7 +60,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, bytes | bytearray | memoryview):
         return value.hex()
     if isinstance(value, list | tuple | Mapping):
-        return json.dumps(_for_json(value), ensure_ascii=False)
+        return as_json(value)
     if isinstance(value, Decimal):
         return format(value, "f")
     return str(value)

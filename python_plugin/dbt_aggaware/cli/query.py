@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dbt_aggaware.cli import options
-from dbt_aggaware.cli.output import as_text, counted, format_table, note, print_json
+from dbt_aggaware.cli.output import as_json, as_text, counted, format_table, note
 from dbt_aggaware.cli.summary import caveats, verdict
 
 if TYPE_CHECKING:
@@ -79,7 +79,12 @@ def _csv_cell(value: Any) -> str:
 
 def _print_json(answer: Answer) -> None:
     keys = _distinct(answer.columns)
-    print_json([dict(zip(keys, row, strict=True)) for row in answer.rows])
+    # One row to a line, so that a large result is never held twice.
+    print("[")
+    for number, row in enumerate(answer.rows, 1):
+        comma = "," if number < len(answer.rows) else ""
+        print(f"  {as_json(dict(zip(keys, row, strict=True)))}{comma}")
+    print("]")
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

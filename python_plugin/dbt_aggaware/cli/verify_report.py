@@ -108,7 +108,9 @@ def _fault(group: Group) -> str:
 
 def _shown(value: Any) -> str:
     text = as_cell(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+    if len(text) > _LONGEST_VALUE:
+        text = f"{text[:_LONGEST_VALUE]}..."
+    return f"'{text}'" if isinstance(value, str) else text
 
 
 def _headline(outcome: str, text: str) -> str:

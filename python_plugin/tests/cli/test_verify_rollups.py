@@ -60,9 +60,9 @@ def test_a_lie_is_named_and_a_true_source_is_recorded(aggaware, shop, monkeypatc
     assert lines[:5] == [
         "agrees daily",
         "DIFFERS liar, in 3 groups",
-        "shop = a: n is 1, but 2 in the base",
-        "shop = b: missing from the rollup",
-        "shop = z: the rollup has a row too many",
+        "shop = 'a': n is 1, but 2 in the base",
+        "shop = 'b': missing from the rollup",
+        "shop = 'z': the rollup has a row too many",
     ]
     assert {"agrees raw.lake", "not built unbuilt"} <= set(lines)
     assert lines[-1] == "4 rollups: 2 agreed, 1 failed, 1 not built."
