@@ -66,7 +66,7 @@ class CatalogFile:
         self._routing = self._routing_by(catalog)
 
     def _routing_by(self, catalog: Catalog) -> Routing:
-        return Routing(catalog, self._path, None)
+        return Routing(catalog, os.path.realpath(self._path), None)
 
 
 class ProjectCatalog(CatalogFile):
@@ -135,18 +135,22 @@ class ProjectCatalog(CatalogFile):
         self._next_look = max(self._next_look, now + BACKOFF * (now - started))
 
     def _borrowed(self, connection: Connection | None) -> Connection | None:
-        """The user's DuckDB connection, if its settings keep the profile's out of the same file."""
+        """None if the profile connects, or else the user's DuckDB connection to the same files.
+
+        Raises if there is neither, which is quicker to learn than reading the manifest is.
+        """
         from dbt_aggaware.warehouse.connection import WarehouseError
 
-        if connection is None or connection.dialect != "duckdb":
-            return None
         with self._project.connect() as own:
             try:
                 own.open()
             except WarehouseError:
-                if own.database_files().items() <= connection.database_files().items():
-                    connection.target_schema = own.target_schema
-                    return connection
+                files = own.database_files().items()
+                if not (files and connection and files <= connection.database_files().items()):
+                    raise
+                connection.rows("select 1")
+                connection.target_schema = own.target_schema
+                return connection
         return None
 
     def _take(self, catalog: Catalog) -> None:
@@ -156,4 +160,4 @@ class ProjectCatalog(CatalogFile):
             super()._take(catalog)
 
     def _routing_by(self, catalog: Catalog) -> Routing:
-        return Routing(catalog, self._path, self._project.connect)
+        return Routing(catalog, os.path.realpath(self._path), self._project.connect)

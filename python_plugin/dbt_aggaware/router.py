@@ -6,7 +6,6 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -205,8 +204,7 @@ class Router:
 
     def _decide(self, request: Request) -> Rewrite:
         if self.project is None:
-            routing = self._source.current()
-            return replace(routing.unchecked(request), as_of=routing.catalog.written_at)
+            return self._source.current().unchecked(request)
         with self.project.connect() as connection:
             return self._checked(
                 request, connection, lambda routing: routing.checked(request, connection), None

@@ -48,7 +48,7 @@ class Routing:
         self._scope = scope
         self._connect = connect
         self._thread = threading.local()
-        # One that can measure, and one that cannot: each remembers its own decisions.
+        # With a connection and without: only the first can measure, and each has its own cache.
         self._rewriters: dict[bool, Rewriter] = {}
         self._making = threading.Lock()
         self._likely_session = catalog.session
@@ -156,7 +156,8 @@ class Routing:
 
     def _new_rewriter(self, connected: bool) -> Rewriter:
         with self._making:
-            rewriter = self._rewriters.get(connected) or Rewriter(self.catalog, statistics=self)
+            as_of = None if connected else self.catalog.written_at
+            rewriter = self._rewriters.get(connected) or Rewriter(self.catalog, self, as_of=as_of)
             self._rewriters[connected] = rewriter
             return rewriter
 

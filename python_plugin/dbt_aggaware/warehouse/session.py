@@ -14,7 +14,8 @@ def read_session(connection: Connection) -> Session:
     """The session, for a catalog: a name in any of its schemas is found in no earlier one.
 
     A catalog does not know every table, so a schema is left out if an earlier one hides any of
-    its names. On a profile's connection the target's schema comes last.
+    its names. On a profile's connection the target's schema comes last, or, in a warehouse
+    with no search path, alone.
     """
     warehouse = engine(connection)
     session = warehouse.session()
@@ -22,7 +23,7 @@ def read_session(connection: Connection) -> Session:
     if target and target.lower() not in map(str.lower, path):
         path.append(target)
     if len(path) < 2 or not warehouse.NAMES:
-        return replace(session, schemas=tuple(path[:1]))
+        return replace(session, schemas=tuple(path[-1:]))
 
     listed = connection.rows(warehouse.NAMES.format(warehouse.literals(map(str.lower, path))))
     names = grouped(listed, 1)

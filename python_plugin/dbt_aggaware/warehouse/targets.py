@@ -238,6 +238,9 @@ class RemoteTarget:
                 "select set_config('search_path', concat_ws(', ',"
                 f" nullif(current_setting('search_path'), ''), {schema}), false)"
             )
+        elif self._dialect == "databricks":
+            with suppress(WarehouseError):  # dbt has not made the schema yet.
+                connection.run(f"use schema {connection.quote(self.schema)}")
         return connection
 
     @cached_property

@@ -32,6 +32,8 @@ class Store(DbtProject):
             {
                 "models/orders.sql": ORDERS,
                 "models/daily.sql": DAILY,
+                "models/lines.sql": "select i % 20 as shop, i from generate_series(1, 80000) s (i)",
+                "models/offers.sql": "select i % 20 as shop, i from generate_series(1, 100) s (i)",
                 "models/order_view.sql": "{{ config(materialized='view') }}"
                 "select * from {{ ref('orders') }}",
             }

@@ -75,7 +75,9 @@ def test_a_transaction_is_routed_in_only_while_known_to_be_unwritten(caller, dri
     run(caller, "delete from orders")
     with pytest.raises(Unroutable):
         check(caller)
+    run(caller, "rollback")
     driver.transaction = None
+    run(caller, "delete from orders")
     assert check(caller).session
 
 

@@ -88,6 +88,14 @@ def test_live_routing_follows_the_data(store, live):
     assert live.freshness() == {"daily": None}
 
 
+def test_a_join_that_multiplies_rows_is_measured_once_for_all_routers(store, live):
+    sql = "select o.i, sum(l.i) from lines l join offers o on o.shop = l.shop group by 1 order by 1"
+    assert not Router.from_catalog(store.catalog_file).rewrite(sql).preaggregated
+    rewrite, answer = live.query(sql)
+    assert (rewrite.preaggregated, answer.rows) == (["lines"], store.sql(sql))
+    assert Router.from_catalog(store.catalog_file).rewrite(sql).preaggregated == ["lines"]
+
+
 def test_a_query_that_fails_raises_the_warehouses_message(live):
     with pytest.raises(WarehouseError, match="absent"):
         live.query("select absent from orders")

@@ -4,7 +4,7 @@ import sqlite3
 import uuid
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timezone
 
 import duckdb
 import pandas
@@ -112,7 +112,7 @@ def test_bound_values_count_in_the_proof(client):
     sql = (
         f"select count(*) from orders where channel = {client.mark} and placed_at >= {client.mark}"
     )
-    midnight = datetime(2024, 2, 1)
+    midnight = datetime(2024, 2, 1, tzinfo=timezone.utc)
     assert client.routes(sql, ("web", midnight))
     client.routes(sql, ("web", midnight.replace(hour=13)))
 
