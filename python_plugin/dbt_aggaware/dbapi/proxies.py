@@ -124,7 +124,7 @@ class Channel:
 
     def _obstacle(self, call: Call, is_query: bool) -> str | None:
         if not is_query:
-            return "it is not a query"
+            return "it is not the text of a query"
         if options := call.unknown_options():
             return f"it is executed with the option `{options[0]}`"
         libpq = getattr(self.caller.connection.driver, "pgconn", None)
