@@ -8,13 +8,15 @@ an aggregate (Yan and Larson, VLDB 1995), so with k constant and n rows:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from dbt_aggaware.rewrite.measures import STATISTICS, when_present, without_conditions
 from dbt_aggaware.rewrite.pairing import are_equivalent
+from dbt_aggaware.rewrite.simplifying import counts_a_key
 from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.rewrite.translation import Translation
 from dbt_aggaware.sql.constants import value_of
+from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_null_when_padded, rejects_padding
@@ -69,11 +71,10 @@ class Partials:
             return options[wanted]
         given = set(map(canonical, when_present(argument, self._dialect))) if argument else set()
 
-        def telling(terms: frozenset[Term]) -> list[Term]:
-            return [term for term in terms - given if not self._always_holds(term)]
-
         for theirs, stored in options.items():
-            if are_equivalent(telling(wanted), telling(theirs), self._dialect):
+            if are_equivalent(
+                self._telling(wanted - given), self._telling(theirs - given), self._dialect
+            ):
                 return stored
         return None
 
@@ -110,9 +111,11 @@ class Partials:
 
     def split(self, conditions: Conditions) -> tuple[list[Term], list[Term]]:
         """The conditions that are constant on a stored row, translated, and the others."""
-        constant, varying = [], []
+        constant: list[Term] = []
+        varying: list[Term] = []
         for condition in conditions:
-            if translated := self._translate.maybe(condition):
+            is_guarded = varying and may_fail([condition], self._dialect)
+            if not is_guarded and (translated := self._translate.maybe(condition)):
                 constant.append(translated)
             else:
                 varying.append(condition)
@@ -129,6 +132,9 @@ class Partials:
             return self._translate.read(stored)
         constant, varying = self.split(conditions)
         stored = self.stored(function, argument, varying) if constant else None
+        if not stored and varying and argument and may_fail([argument], self._dialect):
+            # Its constant parts would be computed on rows that the conditions keep it from.
+            raise Unstored(function, argument, varying)
         return only_if(constant, self._translate.read(stored) if stored else derive(varying))
 
     def read(self, function: str, argument: Term, conditions: Conditions) -> Term:
@@ -140,13 +146,40 @@ class Partials:
         return self._under(function, argument, conditions, refuse)
 
     def count(self, conditions: Conditions) -> Term:
-        def of_padded_rows(varying: list[Term]) -> Term:
-            rows = self._cover.summary.measures.get(("count", None), {}).get(frozenset())
-            if varying or rows is None:
-                raise Unstored("count", None, varying)
-            return call("coalesce", self._translate.read(rows), ONE)
+        return self._under("count", None, conditions, self._derived_count)
 
-        return self._under("count", None, conditions, of_padded_rows)
+    def _derived_count(self, conditions: list[Term]) -> Term:
+        cover = self._cover
+        rows = cover.summary.measures.get(("count", None), {}).get(frozenset())
+        if rows and not conditions:
+            return call("coalesce", self._translate.read(rows), ONE)
+        if not cover.is_padded:
+            if conditions and conditions[-1].op == "is null":
+                *others, last = conditions
+                return operation(
+                    "-",
+                    self.count(others),
+                    call("coalesce", self.count_of(last.args[0], others), ZERO),
+                )
+            wanted = self._telling(map(cover.canonical, conditions))
+            for stored in cover.summary.results.values():
+                is_plain = counts_a_key(stored.term, cover.summary.block, cover.setting)
+                counted = (
+                    [
+                        *conjuncts(stored.term.args[0]),
+                        *when_present(stored.term.args[1], self._dialect),
+                    ]
+                    if is_plain
+                    else []
+                )
+                if is_plain and set(self._telling(map(cover.summary.canonical, counted))) == set(
+                    wanted
+                ):
+                    return self._translate.read(stored)
+        raise Unstored("count", None, conditions)
+
+    def _telling(self, conditions: Iterable[Term]) -> list[Term]:
+        return [term for term in conditions if not self._always_holds(term)]
 
     def count_of(self, argument: Term, conditions: Conditions) -> Term:
         return self.count([*conditions, *when_present(argument, self._dialect)])
@@ -195,8 +228,11 @@ class Partials:
             return reading.position if is_time else None
         if before and term.op == "cast" and before.is_number:
             return 0 if term.value.holds_all_of(before) or term.value.kind == "float" else None
-        is_offset = term.op in ("+", "-") and type_of(term, self._dialect).is_exact
-        return 0 if is_offset and term.args[1].op == "number" else None
+        if not (before and before.is_exact and all(arg.op == "number" for arg in term.args[1:])):
+            return None
+        is_scaled = term.op in ("*", "/") and float(term.args[1].value) > 0
+        is_rounded = term.op == "call" and term.value in ("round", "floor", "ceil")
+        return 0 if term.op in ("+", "-") or is_scaled or is_rounded else None
 
     def _constant(self, term: Term) -> Term | None:
         translated = self._translate.maybe(term)
@@ -231,6 +267,9 @@ class Partials:
 
     def _derived_total(self, argument: Term, conditions: list[Term]) -> Term:
         dialect, wanted = self._dialect, self.sum_type(argument)
+        if zeroed := self.stored("sum", call("coalesce", argument, ZERO), conditions):
+            has_any = operation(">", self.count_of(argument, conditions), ZERO)
+            return only_if([has_any], self._widened(self._translate.read(zeroed), wanted))
         found = self._decomposed(argument, conditions, wanted)
         # Each part is exact, or a double, as its own sum would be.
         if found is None or wanted.is_single_precision or not type_of(found, dialect).is_number:
@@ -242,8 +281,8 @@ class Partials:
 
     def _decomposed(self, argument: Term, conditions: list[Term], wanted: Type) -> Term | None:
         dialect, (op, value, args) = self._dialect, argument
-        if constant := self._constant(argument):
-            rows = self.count(conditions)
+        if constant := self._constant(operation("*", argument, ONE)):
+            constant, rows = constant.args[0], self.count(conditions)
             rows = call("nullif", rows, ZERO) if conditions else rows
             return (
                 self._widened(rows, wanted)
@@ -258,15 +297,20 @@ class Partials:
         if op == "cast":
             before = type_of(args[0], dialect)
             is_linear = value.holds_all_of(before) or (value.kind == "float" and before.is_exact)
-            return self._part(args[0], conditions, wanted) if is_linear else None
+            # Where each value has a scale of its own, the sum takes that of the cast.
+            is_rescaled = (
+                wanted.scale is None and value.is_exact and value.scale not in (None, before.scale)
+            )
+            return (
+                self._part(args[0], conditions, wanted) if is_linear and not is_rescaled else None
+            )
         if op == "*":
             for varying, factor in (args, args[::-1]):
-                if constant := self._constant(factor):
-                    return operation(
-                        "*",
-                        self._part(varying, conditions, wanted if wanted.kind == "float" else None),
-                        constant,
+                if constant := self._constant(operation("*", factor, ONE)):
+                    part = self._part(
+                        varying, conditions, wanted if wanted.kind == "float" else None
                     )
+                    return operation("*", part, constant.args[0])
         if op == "/" and args[1].op == "number" and value_of(args[1], own, dialect):
             return operation("/", self._part(args[0], conditions, wanted), args[1])
         if op in ("+", "-") and own.is_exact:
@@ -283,6 +327,8 @@ class Partials:
         return None
 
     def _part(self, term: Term, conditions: Conditions, wanted: Type | None) -> Term:
+        if term.op == "number" and wanted and self._dialect.points_make_floats:
+            term = self._widened(term, wanted)
         if self.sum_type(without_conditions(term)[0]).is_single_precision:
             raise Unstored("sum", term, conditions)
         total = self.total(term, conditions)
