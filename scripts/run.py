@@ -14,6 +14,7 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 VENV = CHECKOUT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(PROGRAMS / "python")
+OLDEST_PYTHON = (3, 11)
 
 
 def install(extra: str) -> None:
@@ -31,6 +32,8 @@ def install(extra: str) -> None:
 
 
 def main() -> int:
+    if sys.version_info[:2] < OLDEST_PYTHON:
+        sys.exit("The versions in constraints.txt need Python 3.11 or later.")
     task, *arguments = sys.argv[1:] or [""]
     if task == "demo":
         install("demo")

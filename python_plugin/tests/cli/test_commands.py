@@ -127,7 +127,7 @@ def test_the_project_is_found_as_dbt_finds_it(aggaware, demo, monkeypatch, tmp_p
         (["rewrite", "--nonsense"], "aggaware rewrite --help"),
         (["rewrite", "report.sql"], "-f report.sql"),
         (["rewrite", "-f", "missing.sql"], "missing.sql: No such file"),
-        (["rewrite", "-f", "flights.duckdb"], "flights.duckdb is not UTF-8"),
+        (["rewrite", "-f", "nyc.duckdb"], "nyc.duckdb is not UTF-8"),
         (["rewrite", ROUTES, "--catalog", "README.md"], "README.md"),
         (["rewrite", ROUTES, "--only", "daily_flight"], "did you mean `daily_flights`?"),
         (["query", "select nothing from flights"], "nothing"),

@@ -1,7 +1,11 @@
+import shutil
+
 import pytest
 
+from dbt_aggaware.catalog.project import run_dbt
 from dbt_aggaware.demo import scaffold
 from dbt_aggaware.errors import AggawareError
+from dbt_aggaware.warehouse.profile import Project
 
 
 def test_the_demo_routes_real_flights(first_demo):
@@ -12,6 +16,15 @@ def test_the_demo_routes_real_flights(first_demo):
     assert output.count("The answers agree") == 2
     assert "The estimates are close" in output
     assert "air_time" in output.partition("Not routed")[2]
+
+
+def test_rebuilding_the_base_stops_routing_as_its_readme_says(aggaware, demo, tmp_path):
+    copy = shutil.copytree(demo, tmp_path / "copy")
+    run_dbt(Project(copy), "run", "-s", "flights")
+    query = copy / "queries" / "1_summer_delays.sql"
+    _, out, err = aggaware("rewrite", "-f", query, "--project-dir", copy)
+    assert out == query.read_text()
+    assert "dbt has rebuilt flights" in err
 
 
 def test_a_second_run_keeps_what_the_user_changed(tmp_path):

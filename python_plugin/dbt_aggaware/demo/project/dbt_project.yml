@@ -1,9 +1,9 @@
-name: flights
-profile: flights
+name: nyc
+profile: nyc
 
 flags:
   send_anonymous_usage_stats: false
 
 models:
-  flights:
+  nyc:
     +materialized: table

@@ -1,7 +1,7 @@
-flights:
+nyc:
   target: local
   outputs:
     local:
       type: duckdb
-      path: flights.duckdb
+      path: nyc.duckdb
       threads: 2
