@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from dbt_aggaware.rewrite.measures import STATISTICS, Measure, measure_of
+from dbt_aggaware.rewrite.measures import STATISTICS, Measure, measure_of, with_zero_inside
 from dbt_aggaware.rewrite.partials import Partials, Unstored
 from dbt_aggaware.rewrite.sketches import Sketches
 from dbt_aggaware.rewrite.translation import Translation
@@ -74,13 +74,7 @@ class Merger:
             return None
         if measure.function in self._dialect.idempotent and measure.argument:
             extreme = self.partials.extreme(measure.function, measure.argument, measure.conditions)
-            own = type_of(term, self._dialect)
-            merged = aggregate(term.value.name, extreme)
-            return (
-                cast_to(merged, own, self._dialect)
-                if own.sql and measure.argument.op == "column"
-                else merged
-            )
+            return aggregate(term.value.name, extreme)
         merge = _MERGES.get(measure.function)
         return merge(self, measure) if merge else None
 
@@ -105,6 +99,14 @@ class Merger:
         except Miss:
             return None
 
+    def expression(self, term: Term) -> Term | None:
+        """An expression over aggregates as a whole, where its parts cannot be had one by one."""
+        is_zeroed = term.op == "call" and term.value == "coalesce" and term.args[1:] == (ZERO,)
+        inside = with_zero_inside(term.args[0]) if is_zeroed else None
+        if inside and self.partials.stored("sum", inside.args[1], ()):
+            return call("coalesce", self(inside), ZERO)
+        return self.finished(term) or self.sketches.estimate(term)
+
     def finished(self, term: Term) -> Term | None:
         """A stored result as it is, where each of the query's groups is one stored row."""
         cover = self._translate.cover
@@ -122,11 +124,8 @@ class Merger:
                 return None
             value = call("coalesce", value, ZERO)
         self.took_finished = True
-        return (
-            cast_to(value, stored.type, self._dialect)
-            if stored.type.kind in ("text", "integer") and type_of(value, self._dialect).sql
-            else value
-        )
+        is_retyped = stored.type.kind in ("text", "integer")
+        return cast_to(value, stored.type, self._dialect) if is_retyped else value
 
     def _count(self, measure: Measure) -> Term:
         rows = self.partials.count(measure.conditions)

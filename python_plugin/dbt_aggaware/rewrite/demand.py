@@ -28,6 +28,7 @@ from dbt_aggaware.sql.terms import (
     sources_in,
     subterms,
 )
+from dbt_aggaware.sql.zones import Zone
 
 _GRAINS = ("year", "quarter", "month", "week", "sunday_week", "day", "hour", "minute")
 
@@ -56,7 +57,7 @@ class _Finder:
     ) -> None:
         self.demand = Demand()
         self._covered, self._dialect, self._approximate = covered, dialect, approximate
-        self._bucketing = Bucketing(dialect, self._bucket, self._key, zone=None)
+        self._bucketing = Bucketing(dialect, self._bucket, self._key, Zone("UTC"))
         for term in (*block.row_terms(), *(block.result_terms() if block.keys is None else ())):
             self._key(term)
         for term in subterms(block.result_terms()):

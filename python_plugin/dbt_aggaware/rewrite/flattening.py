@@ -157,3 +157,29 @@ def _collapsed(block: Block, dialect: Dialect) -> Block | None:
     except Miss:
         return None
     return result._replace(joins=inner.joins, where=(*inner.where, *result.where))
+
+
+def joined_before_grouping(block: Block) -> Block | None:
+    """A definition that aggregates and then joins on keys, as one that joins first.
+
+    It serves only for matching: each joined row is a further key, which no query can name.
+    """
+    source = block.joins[0].source if len(block.joins) > 1 else None
+    inner = source.query if source else None
+    if source is None or not isinstance(inner, Block) or not inner.keys or block.keys is not None:
+        return None
+    if any((inner.grouping_sets, inner.having, inner.qualify, inner.distinct, inner.limit)):
+        return None
+    if inner.is_rigid or block.is_rigid or block.distinct:
+        return None
+    outputs = zip(source.types or (), inner.outputs, strict=True)
+    inlined = partial(replace, replacement={source.column(n): o.term for n, o in outputs}.get)
+    block = block.with_row_terms(inlined).with_result_terms(inlined)
+    if contains(block.row_terms(), "aggregate", "window", "subquery", "refused"):
+        return None
+    rows = [join.source.column("<row>") for join in block.joins[1:]]
+    return block._replace(
+        joins=(*inner.joins, *block.joins[1:]),
+        where=(*inner.where, *block.where),
+        keys=(*inner.keys, *rows),
+    )

@@ -12,6 +12,7 @@ from functools import cached_property
 from dbt_aggaware.rewrite.aggregates import Merger
 from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.grain import is_at_own_grain
+from dbt_aggaware.rewrite.lossless import matches_exactly_once
 from dbt_aggaware.rewrite.translation import Lacking, Translation
 from dbt_aggaware.rewrite.unions import Union
 from dbt_aggaware.sql.blocks import Block, Join, Source
@@ -19,12 +20,12 @@ from dbt_aggaware.sql.implication import Premises
 from dbt_aggaware.sql.joins import with_inner_joins
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_untrue_when, rejects_padding
-from dbt_aggaware.sql.sessions import is_utc
 from dbt_aggaware.sql.terms import (
     TRUE,
     ZERO,
     Term,
     columns_in,
+    conjuncts,
     contains,
     form,
     is_not_null,
@@ -32,6 +33,7 @@ from dbt_aggaware.sql.terms import (
     subterms,
     with_args,
 )
+from dbt_aggaware.sql.zones import is_utc
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Matcher:
         """`as_set` says that duplicates among the block's rows do not matter."""
         self._cover, self._block, self._summary = cover, cover.block, cover.summary
         self._as_set = as_set
+        self._regroups = cover.summary.keys is not None and not cover.is_only_tested
         self._translate = Translation(cover, source)
         self._union = Union(self._translate)
         self._merge = Merger(self._translate, lambda: self._is_at_own_grain)
@@ -62,13 +65,12 @@ class Matcher:
 
     def match(self, is_settled_only: bool = False) -> Match:
         cover, block, summary, translate = self._cover, self._block, self._summary, self._translate
-        regroups = summary.keys is not None and not cover.is_only_tested
-        if regroups and block.keys is None:
+        if self._regroups and block.keys is None:
             self._check_rows_may_merge()
         if is_settled_only:
             self._union.keep_to_settled()
         joins, where = self._joins_and_filter()
-        if regroups and block.keys is not None:
+        if block.keys is not None:
             self._keys = {key: translate(key) for key in block.keys}
             self._check_keys()
             result = block.with_result_terms(self._of_groups)._replace(
@@ -76,9 +78,6 @@ class Matcher:
             )
         else:
             result = block.with_result_terms(translate)
-            result = result._replace(keys=block.keys and tuple(map(translate, block.keys)))
-            self._keys = dict(zip(block.keys or (), result.keys or (), strict=True))
-            self._check_keys()
         if summary.block.having:
             self._check_having()
         if summary.keys == []:
@@ -111,7 +110,7 @@ class Matcher:
                 raise Miss("its join lacks the condition {}", term)
         where = self._compensated(self._block.where, cover.filters_rows)
         on = self._compensated(cover.anchor.on, cover.filters_on)
-        where += [self._matched_rows(join) for join in cover.must_match]
+        where += [t for join in cover.must_match for t in conjuncts(self._matched_rows(join))]
         rest = {
             source: Join(source, kind, tuple(map(translate, terms)))
             for source, kind, terms in self._block.joins
@@ -132,6 +131,7 @@ class Matcher:
                 if filters_covered_rows and self._merge.partials.is_proved(key):
                     continue
                 if not (filters_covered_rows and self._union.take_edge(term)):
+                    lacking.condition = term
                     raise
                 self._cut_on = lacking.column
         return remaining
@@ -154,6 +154,9 @@ class Matcher:
                 is_joined_on = any(is_untrue_when(term, key.__eq__) for term in join.on)
                 if is_joined_on or (table and key.value[1] in table.not_null):
                     return is_not_null(self._translate.read(stored))
+        inner = {each.source for each in self._summary.block.joins if each.kind == "inner"}
+        if matches_exactly_once(join.source, join.on, inner, lambda _: False, cover.setting):
+            return TRUE
         ours = {cover.ours(join.source)}
         for term in self._block.where if cover.filters_rows else ():
             if rejects_padding(term, ours) and (translated := self._translate.maybe(term)):  # type: ignore[arg-type]
@@ -178,7 +181,11 @@ class Matcher:
         if term in self._keys:
             return self._keys[term]
         if term.op == "aggregate" and term.value.name not in ("grouping", "grouping_id"):
-            return self._merge(term)
+            merged = self._merge(term) if self._regroups else with_args(term, self._translate)
+            for each in subterms([merged]) if contains([term], "outer") else ():
+                if each.op == "aggregate" and not contains([each], "column"):
+                    raise Miss("{} would become an aggregate of the query around it", term)
+            return merged
         if term.op == "column":
             if term.value[0] in self._cover.pairing:
                 raise Miss("{} is neither grouped nor aggregated", term)
@@ -186,8 +193,8 @@ class Matcher:
         try:
             result = with_args(term, self._of_groups)
         except Miss:
-            if finished := self._merge.finished(term) or self._merge.sketches.estimate(term):
-                return finished
+            if self._regroups and (whole := self._merge.expression(term)):
+                return whole
             raise
         if self._block.grouping_sets and result in self._keys.values():
             raise Miss("{} would read as a key of the grouping sets", term)
@@ -250,10 +257,12 @@ class Matcher:
         setting, built = self._cover.setting, self._summary.rollup.session
         needed = self._summary.settings.union(*(s.settings for s in self._translate.used.values()))
         if self._summary.is_virtual:
+            if self._translate.zone.is_relied_on and not setting.conditions.session:
+                raise Miss("it depends on the session's time zone")
             return None
         if "week_start" in needed and built.week_start != setting.session.week_start:
             raise Miss("it was built with another start of the week")
-        if "time_zone" not in needed:
+        if "time_zone" not in needed and not self._translate.zone.is_relied_on:
             return None
         zones = (built.time_zone, setting.session.time_zone)
         if zones[0] != zones[1] and not all(map(is_utc, zones)):

@@ -16,7 +16,10 @@ from dbt_aggaware.sql.terms import (
     ONE,
     TRUE,
     ZERO,
+    Aggregate,
     Term,
+    aggregate,
+    call,
     conjuncts,
     is_not_null,
     operation,
@@ -104,3 +107,9 @@ def as_row_count(measure: Measure) -> tuple[Term, ...] | None:
     if argument.op == "case" and argument.args[1:] == (ONE, ZERO):
         return (*measure.conditions, *conjuncts(argument.args[0]))
     return measure.conditions if argument == ONE else None
+
+
+def with_zero_inside(total: Term) -> Term | None:
+    """`sum(coalesce(x, 0))` for `sum(x)`. Over any rows at all, that is `coalesce(sum(x), 0)`."""
+    is_sum = total.op == "aggregate" and total.value == Aggregate("sum") and total.args[0] == TRUE
+    return aggregate("sum", call("coalesce", total.args[1], ZERO)) if is_sum else None

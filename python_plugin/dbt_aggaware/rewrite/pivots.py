@@ -43,12 +43,17 @@ def pivot_input(pivot: exp.Pivot, rows: Block, statement: Statement) -> Block:
     calls = [
         each.unalias() for each in pivot.args.get("using" if is_statement else "expressions") or ()
     ]
+    axes = pivot.args.get("expressions" if is_statement else "fields") or ()
+    is_by_columns = all(
+        isinstance(a.this if isinstance(a, exp.In) else a, exp.Column) for a in axes
+    )
+    has_whole_cells = is_by_columns and not pivot.args.get("group")
     functions: dict[str, str] = {}
     for call in calls:
         name = call.name.strip().lower() if isinstance(call, exp.Anonymous) else ""
         column = call.expressions[0] if name and len(call.expressions) == 1 else None
         # An average keeps its value only where each cell is one row of the input.
-        is_kept = name in ("sum", "min", "max") or (name == "avg" and not pivot.args.get("group"))
+        is_kept = name in ("sum", "min", "max") or (name == "avg" and has_whole_cells)
         if (
             not is_kept
             or not isinstance(column, exp.Column)

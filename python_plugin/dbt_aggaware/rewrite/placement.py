@@ -72,9 +72,9 @@ def aggregated_early(
             outputs=tuple(cast), keys=tuple(t for _, t in cast[: len(keys)])
         )
         types = {name: type_of(term, dialect) for name, term in cast if name}
-    if any(type_of(c, dialect) == UNKNOWN for c in columns_in(*own, *keys)) or not all(
-        type_of(term, dialect).sql for term in demand.aggregates
-    ):
+    if any(
+        type_of(c, dialect) == UNKNOWN for c in columns_in(*own, *keys, *demand.aggregates)
+    ) or not all(type_of(term, dialect).sql for term in demand.aggregates):
         raise Miss("the type of a partial aggregate is not certain")
     summary = Summary(
         Rollup(source.alias, Relation("", "", ""), ""),

@@ -19,6 +19,11 @@ from dbt_aggaware.rewrite.partials import Unstored
 from dbt_aggaware.rewrite.placement import placements
 from dbt_aggaware.rewrite.result import Statistics
 from dbt_aggaware.rewrite.setting import Setting
+from dbt_aggaware.rewrite.simplifying import (
+    with_filter_in_aggregates,
+    with_plain_counts,
+    without_idle_joins,
+)
 from dbt_aggaware.rewrite.summary import Summary, as_a_whole
 from dbt_aggaware.rewrite.translation import Lacking
 from dbt_aggaware.sql.blocks import Block, Nested, Query, SetOperation, Source
@@ -81,7 +86,13 @@ class Planner:
         return routed and self._route_nested(routed)
 
     def _route_own_level(self, block: Block, as_set: bool) -> Block | None:
+        misses = len(self.misses)
+        block = without_idle_joins(block, self._setting) if len(block.joins) > 1 else block
+        plain = with_plain_counts(block, self._setting)
+        if plain is not block and (routed := self._route_tables(plain, as_set)):
+            return routed
         if routed := self._route_tables(block, as_set) or self._route_by_bucket(block):
+            del self.misses[misses if plain is not block else len(self.misses) :]
             return routed
         misses = len(self.misses)
         whole = as_a_whole(block, self._dialect) if self._candidates.nesting else None
@@ -229,11 +240,13 @@ class Planner:
             try:
                 step = self._best_pairing(block, summary, as_set)
             except Lacking as lacking:
-                if is_simple:
+                step = self._by_filtered_measures(block, summary, lacking)
+                if step is None and is_simple and not summary.filters_measures:
                     failures.add(
                         (lacking.column.value[1], summary.uses.get(lacking.column.value[1]))
                     )
-                raise
+                if step is None:
+                    raise
         except Miss as miss:
             self.misses.append((rollup, miss))
             return None
@@ -262,9 +275,20 @@ class Planner:
                 first = first or miss
             else:
                 return Step(match, saving=self._saving(block, match))
-        if first:
-            raise first
-        return None
+        raise first or Miss("it is made from other rows than the query reads")
+
+    def _by_filtered_measures(
+        self, block: Block, summary: Summary, lacking: Lacking
+    ) -> Step | None:
+        """A filter on a column that is not kept may be one that stored measures apply."""
+        condition = summary.filters_measures and lacking.condition
+        moved = with_filter_in_aggregates(block, condition, self._dialect) if condition else None
+        try:
+            return self._best_pairing(moved, summary, as_set=False) if moved else None
+        except Lacking as further:
+            return moved and self._by_filtered_measures(moved, summary, further)
+        except Miss:
+            return None
 
     def _saving(self, block: Block, match: Match) -> float:
         dialect, source = self._dialect, match.source

@@ -100,6 +100,9 @@ class Splicer:
                 nodes += node.iter_expressions()
 
     def _note_read(self, table: exp.Table) -> None:
+        # DuckDB's query_table() reads a CTE by a name in a string.
+        if isinstance(table.this, exp.Anonymous) and not table.this.name.endswith(" "):
+            self._keeps_all_ctes = True
         try:
             if isinstance(table.this, exp.Identifier) and not table.db:
                 self._read_ctes.add(
@@ -172,6 +175,8 @@ class Splicer:
         if len(node.args.get("pivots") or ()) > 1 or not (
             is_subselect or isinstance(node, exp.Table)
         ):
+            return False
+        if node.alias_column_names:
             return False
         rows = self._binder.query(node.this) if is_subselect else self._binder.rows_of(node)
         if not isinstance(rows, Block) or node.this.args.get("with_"):

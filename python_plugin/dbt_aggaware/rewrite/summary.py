@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from dbt_aggaware.catalog.model import Rollup
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.rewrite.flattening import one_level
-from dbt_aggaware.rewrite.measures import as_row_count, measure_of
+from dbt_aggaware.rewrite.flattening import joined_before_grouping, one_level
+from dbt_aggaware.rewrite.measures import as_row_count, measure_of, with_zero_inside
 from dbt_aggaware.rewrite.sketch_shapes import Use, sketches_built_by
 from dbt_aggaware.sql.blocks import Block, Join, Output, Query, Source, blocks_of
 from dbt_aggaware.sql.buckets import bucket_of
@@ -19,9 +19,10 @@ from dbt_aggaware.sql.inference import output_types, type_of
 from dbt_aggaware.sql.joins import interchangeable
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.printer import show
-from dbt_aggaware.sql.sessions import depends_on_clock, is_utc, settings_needed
-from dbt_aggaware.sql.terms import Term, columns_in, subterms
+from dbt_aggaware.sql.sessions import depends_on_clock, settings_needed
+from dbt_aggaware.sql.terms import ZERO, Term, columns_in, subterms
 from dbt_aggaware.sql.types import COLLATED, Type
+from dbt_aggaware.sql.zones import is_utc
 
 
 class Stored(NamedTuple):
@@ -47,7 +48,9 @@ class Summary:
         """Computed by the query that reads it, so the clock and the session are the same."""
         self.dialect = dialect
         block = as_block(definition, dialect)
-        block = block if self.is_virtual else one_level(block, dialect) or block
+        if not self.is_virtual:
+            block = one_level(block, dialect) or block
+            block = joined_before_grouping(block) or block
         self.block = block = as_a_whole(block, dialect) or _as_grouping(block)
         if not self.is_virtual:
             _check_is_repeatable(block)
@@ -97,12 +100,19 @@ class Summary:
         if "aggregate" in ops:
             self.results[key] = stored
             self._add_aggregate(stored)
-        elif "column" in ops:
+        elif "column" in ops and not self._tells_twins_apart(key):
             self.values[key] = stored
         if bucket and not self._skips_an_hour(*bucket, kept_as):
             buckets = self.buckets.setdefault(self.canonical(bucket[0]), [])
             buckets.append((bucket[1], stored))
             buckets.sort(key=lambda each: -GRAINS.index(each[0]))
+
+    def _tells_twins_apart(self, value: Term) -> bool:
+        """Whether it is computed from a key whose equal values may differ, such as 0.0 and -0.0."""
+        if self.keys is None or value in self.keys:
+            return False
+        types = [type_of(each, self.dialect) for each in subterms([value]) if each in self.keys]
+        return not all(each.equal_means_identical for each in types)
 
     def _skips_an_hour(self, time: Term, grain: str, kept_as: Type) -> bool:
         """Spark truncates a time with no zone in the session's, which lacks an hour each spring."""
@@ -111,11 +121,15 @@ class Summary:
 
     def _add_aggregate(self, stored: Stored) -> None:
         term, canonical = stored.term, self.canonical
-        while term.op == "cast" and term.value.holds_all_of(type_of(term.args[0], self.dialect)):
+        while self._keeps_value(term):
             term = term.args[0]
+        if term.op == "call" and term.value == "coalesce" and term.args[1:] == (ZERO,):
+            term = with_zero_inside(term.args[0]) or term
         if term.op == "aggregate" and (measure := measure_of(term, self.dialect)):
             if term is not stored.term and measure.function != "count":
                 stored = stored._replace(type=type_of(term, self.dialect))
+                if not stored.type.sql:
+                    return
             key = (measure.function, measure.argument and canonical(measure.argument))
             self.measures.setdefault(key, {})[frozenset(map(canonical, measure.conditions))] = (
                 stored
@@ -124,6 +138,25 @@ class Summary:
                 counts = self.measures.setdefault(("count", None), {})
                 counts.setdefault(frozenset(map(canonical, counted)), stored)
         self.sketches += [(stored, use) for use in sketches_built_by(term, self.dialect)]
+
+    def _keeps_value(self, term: Term) -> bool:
+        """Whether a cast or rounding of an aggregate loses nothing, given that the build ran."""
+        if term.op != "cast" and (term.op, term.value, len(term.args)) != ("call", "round", 2):
+            return False
+        inner, before = term.args[0], type_of(term.args[0], self.dialect)
+        is_sum = inner.op == "aggregate" and inner.value.name == "sum"
+        scale = type_of(inner.args[1], self.dialect).scale if is_sum else before.scale
+        if term.op == "call":
+            kept = term.args[1].value if term.args[1].op == "number" else ""
+            return before.is_exact and kept == str(scale)
+        is_checked = term.value.is_exact and before.is_exact and self.dialect.overflow_is_an_error
+        return term.value.holds_all_of(before) or (
+            is_checked and scale is not None and term.value.scale == scale
+        )
+
+    @cached_property
+    def filters_measures(self) -> bool:
+        return any(self.measures.get(("count", None), ()))
 
     @cached_property
     def equal_integers(self) -> dict[Term, Term]:

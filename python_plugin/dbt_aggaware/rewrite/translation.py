@@ -14,9 +14,11 @@ from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_null_when_padded
 from dbt_aggaware.sql.terms import MIRRORED, Term, columns_in, operation, subterms, with_args
 from dbt_aggaware.sql.value_sets import values_of
+from dbt_aggaware.sql.zones import Zone
 
 _TESTS = frozenset({"in", "is null", "not", "and", "or", *MIRRORED})
-_BLIND_TO_TWINS = _TESTS | {"+", "-", "*", "neg", "case", "aggregate", "clause", "window"}
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "neg"})
+_BLIND_TO_TWINS = _TESTS | {"case", "aggregate", "clause", "window"}
 _BLIND_CALLS = frozenset(
     {"abs", "ceil", "coalesce", "floor", "greatest", "least", "nullif", "round"}
 )
@@ -32,6 +34,8 @@ class Lacking(Miss):
         else:
             super().__init__("it does not keep {0}", column, advice="add {0} to its fields")
         self.column = column
+        self.condition: Term | None = None
+        """The filter that needs the column, if it is a filter that does."""
 
 
 class Translation:
@@ -39,6 +43,8 @@ class Translation:
         self.cover, self.source = cover, source
         self.summary, self.dialect = cover.summary, cover.dialect
         self.used: dict[str, Stored] = {}
+        usual = None if self.dialect.time_zone_sql else "UTC"
+        self.zone = Zone(cover.setting.session.time_zone or usual)
         self._twinned: set[Term] = set()
 
     def __call__(self, term: Term) -> Term:
@@ -115,12 +121,7 @@ class Translation:
 
     @cached_property
     def bucketing(self) -> Bucketing:
-        summary, setting = self.summary, self.cover.setting
-        is_checked = setting.conditions.session or not self.dialect.time_zone_sql or all(
-            "time_zone" in b.settings for each in summary.buckets.values() for _, b in each
-        )  # fmt: skip
-        zone = setting.session.time_zone or (None if self.dialect.time_zone_sql else "UTC")
-        return Bucketing(self.dialect, self._starts, self._translate, zone if is_checked else None)
+        return Bucketing(self.dialect, self._starts, self._translate, self.zone)
 
     def _starts(self, time: Term, accepts: Accepts) -> Term | None:
         for grain, stored in self.summary.buckets.get(self.cover.canonical(time), ()):
@@ -135,12 +136,16 @@ class Translation:
         """Grouping kept one of 0.0 and -0.0, or 1.0 and 1.00, so nothing may tell them apart."""
         for term in subterms([translated]):
             op, value, args = term
-            is_blind = (
-                op in _BLIND_TO_TWINS
+            is_arithmetic = (
+                op in _ARITHMETIC
                 or (op == "call" and value in _BLIND_CALLS)
                 or (op == "cast" and value.is_number)
             )
-            seeing = () if is_blind else args[1:] if op == "/" else args
+            seeing = () if op in _BLIND_TO_TWINS else args
+            if is_arithmetic and all(
+                type_of(c, self.dialect).kind == "float" for c in self._twinned
+            ):
+                seeing = args[1:] if op == "/" else ()
             values = [
                 arg
                 for arg in seeing

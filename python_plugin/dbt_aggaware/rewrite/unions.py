@@ -73,12 +73,15 @@ class Union:
     def _edge(self, op: str, bound: Term, grain: str, like: Type, wanted: Type) -> Term | None:
         """The nearest start of a bucket that lies inside the bound."""
         dialect = self._dialect
-        if moment := self._translate.bucketing.moment(bound, like):
+        bucketing = self._translate.bucketing
+        if moment := bucketing.moment(bound, like):
             edge = {">=": ceiling, ">": following}.get(op, floor)(moment, grain)
-            return time_literal(edge, wanted) if edge else None
-        is_time = bound.op != "string" and not contains([bound], "parameter")
-        is_steady = wanted.kind != "zoned" or grain not in ("second", "minute", "hour")
-        if not (is_time and is_steady and grain in ("hour", "day", "week", "month", "year")):
+            is_clear = bucketing.is_clear(moment, type_of(bound, dialect))
+            is_clear = is_clear and edge is not None and bucketing.is_clear(edge, wanted)
+            return time_literal(edge, wanted) if edge and is_clear else None
+        is_relative = contains([bound], "clock") and not contains([bound], "parameter")
+        is_plain = grain in ("hour", "day", "week", "month", "year")
+        if not (is_relative and is_plain and bucketing.is_steady(grain, wanted)):
             return None
         start = dialect.truncate(grain, cast_to(bound, wanted, dialect), wanted)
         start = (

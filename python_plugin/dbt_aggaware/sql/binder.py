@@ -158,8 +158,14 @@ class Binder:
         if len(names) != len(inner.outputs):
             raise Miss("some outputs of {} have no name, or share one", name)
         read = None
-        is_merged = may_merge(inner)
-        if not is_merged and isinstance(inner, Block) and inner.keys is None and node.parent_select:
+        is_fenced = source.cte and source.cte.args.get("materialized") and not _has_no_filter(inner)
+        is_merged = not is_fenced and may_merge(inner)
+        if (
+            not (is_merged or is_fenced)
+            and isinstance(inner, Block)
+            and inner.keys is None
+            and node.parent_select
+        ):
             read = names_read_by(node.parent_select)
             is_merged = read is not None and may_merge(without_unread(inner, names.values(), read))
         if is_merged:
@@ -283,7 +289,11 @@ class Binder:
             is_unsure = key in aliases or any(entry.names is None for entry in scope.entries)
             if is_unsure and not column.table:
                 raise Miss("it is unclear what {} means in a subquery", key)
-            return self._written_outer(around, column)
+            outer = self._written_outer(around, column)
+            hiding = {entry.key for entry in scope.entries}
+            if outer and self.dialect.fold(outer.value.written[0]) in hiding:
+                raise Miss("the table of {} has an alias that is used again inside it", key)
+            return outer
         if found[1].op != "column" or (is_source and not isinstance(clause.this, exp.Lateral)):
             raise Miss("it is unclear what {} means in a subquery", key)
         source, name = found[1].value
@@ -296,6 +306,10 @@ def _is_within(node: exp.Expr | None, ancestor: exp.Expr | None) -> bool:
     while node is not None and node is not ancestor:
         node = node.parent
     return node is not None
+
+
+def _has_no_filter(query: Query) -> bool:
+    return isinstance(query, Block) and not query.where
 
 
 def _no_query() -> Query:

@@ -10,14 +10,14 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.constants import local_time_of, time_of
+from dbt_aggaware.sql.constants import instant_of, time_of
 from dbt_aggaware.sql.grains import GRAINS, floor, kept_by_shift, nests
 from dbt_aggaware.sql.inference import conversion_subject, type_of
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.sessions import is_utc
 from dbt_aggaware.sql.terms import MIRRORED, Term, replace
 from dbt_aggaware.sql.time_functions import Shift, interval_of, reading_of, shift_of, unit_of
 from dbt_aggaware.sql.types import Type
+from dbt_aggaware.sql.zones import Zone, is_utc
 
 Accepts = Callable[[str], bool]
 Buckets = Callable[[Term, Accepts], Term | None]
@@ -36,7 +36,10 @@ def bucket_of(key: Term, dialect: Dialect) -> tuple[Term, str] | None:
         elif _is_relabelled(key, dialect):
             key = key.args[0]
         else:
-            return (key, grain) if grain and type_of(key, dialect).is_time else None
+            # DuckDB rounds nanoseconds before it truncates, at times into the next day.
+            of = type_of(key, dialect)
+            is_plain = of.is_time and (of.digits or 0) <= dialect.timestamp_digits
+            return (key, grain) if grain and is_plain else None
 
 
 def _is_relabelled(term: Term, dialect: Dialect) -> bool:
@@ -61,14 +64,12 @@ class Bucketing:
         dialect: Dialect,
         buckets: Buckets,
         translate: Callable[[Term], Term],
-        zone: str | None,
+        zone: Zone,
     ) -> None:
-        """`zone` is the session's, if the rewrite is sure to run in it."""
         self._dialect = dialect
         self._buckets = buckets
         self._translate = translate
-        self._zone = zone
-        self._is_utc = is_utc(zone)
+        self.zone = zone
 
     def on_buckets(self, term: Term) -> Term | None:
         """`term` over stored buckets, if its outermost operation is constant on them."""
@@ -104,14 +105,14 @@ class Bucketing:
                 reading.position,
                 lambda g: nests(g, reading.grain) or (nests(reading.grain, g) and accepts(g)),
             )
-        if _is_relabelled(time, self._dialect):
+        if _is_relabelled(time, self._dialect) or self._is_relabelled_in_utc(time):
             return self._replaced(time, 0, accepts)
         if (position := self._converted_to_itself(time)) is not None:
             return self._replaced(time, position, accepts)
         if shift := shift_of(time, self._dialect):
             if (
                 type_of(time.args[shift.position], self._dialect).kind == "zoned"
-                and not self._is_utc
+                and not self.zone.is_utc()
             ):
                 return None
             return self._replaced(
@@ -123,6 +124,16 @@ class Bucketing:
             )
         return None
 
+    def _is_relabelled_in_utc(self, time: Term) -> bool:
+        types = [type_of(each, self._dialect) for each in (time, time.args[0])]
+        is_across = {each.kind for each in types} == {"timestamp", "zoned"}
+        return (
+            time.op == "cast"
+            and is_across
+            and types[0].digits == types[1].digits
+            and self.zone.is_utc()
+        )
+
     def _converted_to_itself(self, time: Term) -> int | None:
         """The subject's position, if `time` converts it from UTC to UTC."""
         position = conversion_subject(time)
@@ -130,7 +141,11 @@ class Bucketing:
         if position is None or not all(z.op == "string" and is_utc(z.value) for z in zones):
             return None
         kinds = {type_of(each, self._dialect).kind for each in (time, time.args[position])}
-        return position if kinds == {"timestamp"} or (self._is_utc and "zoned" in kinds) else None
+        return (
+            position
+            if kinds == {"timestamp"} or ("zoned" in kinds and self.zone.is_utc())
+            else None
+        )
 
     def _bound(self, comparison: Term, position: int, op: str) -> Term | None:
         if op in ("=", "<>"):
@@ -146,20 +161,35 @@ class Bucketing:
                 return None
             moment = (floor(moment, "day") or moment if of.kind == "date" else moment) + step
         if moment:
-            return self._replaced(comparison, position, lambda g: _starts(moment, g))
-        return self._replaced(comparison, position, lambda g: self.is_aligned(bound, g))
+            return self._replaced(
+                comparison, position, lambda g: _starts(moment, g) and self.is_clear(moment, of)
+            )
+        return self._replaced(
+            comparison, position, lambda g: self.is_aligned(bound, g) and self.is_steady(g, of)
+        )
+
+    def is_clear(self, reading: datetime, of: Type) -> bool:
+        """Whether a reading of the clock is one value of this type."""
+        return of.kind != "zoned" or self.zone.shows_once(reading)
+
+    def is_steady(self, grain: str, of: Type) -> bool:
+        """Whether the start of every bucket is."""
+        if of.kind != "zoned":
+            return True
+        return self.zone.never_repeats_midnight() if nests("day", grain) else self.zone.is_utc()
 
     def moment(self, bound: Term, of: Type) -> datetime | None:
         """What the session's clock reads at a constant bound on a time of this type."""
-        if of.kind == "zoned" and self._zone and (local := local_time_of(bound, self._zone)):
-            return local
-        return time_of(bound, of, self._dialect)
+        is_zoned = of.kind == "zoned" or type_of(bound, self._dialect).kind == "zoned"
+        instant = instant_of(bound) if is_zoned else None
+        moment = self.zone.reading_at(instant) if instant else time_of(bound, of, self._dialect)
+        return moment if moment and self.is_clear(moment, of) else None
 
     def is_aligned(self, bound: Term, grain: str) -> bool:
         """Whether `bound` is the start of a bucket, whatever its value."""
         dialect = self._dialect
-        if moment := time_of(bound, Type("timestamp"), dialect):
-            return _starts(moment, grain)
+        if moment := time_of(bound, Type("zoned"), dialect):
+            return _starts(moment, grain) and self.zone.shows_once(moment)
         if nests(grain, "day") and type_of(bound, dialect).kind == "date":
             return True
         if reading := reading_of(bound, dialect):
@@ -178,7 +208,7 @@ class Bucketing:
             return False
         is_calendar_step = shift.unit not in ("second", "minute", "hour") and bound.op != "call"
         is_date = type_of(bound.args[shift.position], dialect).kind == "date"
-        is_safe = self._is_utc or shift.on_the_clock or is_date or is_calendar_step
+        is_safe = shift.on_the_clock or is_date or is_calendar_step or self.zone.is_utc()
         return is_safe and self.is_aligned(bound.args[shift.position], grain)
 
     def _difference(self, term: Term) -> Term | None:

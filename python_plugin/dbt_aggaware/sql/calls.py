@@ -26,6 +26,7 @@ class CallBuilder:
         self.statement = statement
         self.dialect = statement.dialect
         self.may_return_rows = False
+        self.dropped_cast = False
         self.in_aggregate = False
         self.has_aggregates = False
         self.has_windows = False

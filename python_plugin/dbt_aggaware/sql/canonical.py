@@ -42,6 +42,8 @@ class Canonical:
     def _of(self, term: Term) -> Term:
         op, value, dialect = term.op, term.value, self._dialect
         args = tuple([self(arg) for arg in term.args])
+        if op in MIRRORED or op == "in":
+            args = self._without_text_casts(args)
         if op in MIRRORED:
             return self._comparison(op, args)
         if op in _COMMUTATIVE:
@@ -75,6 +77,16 @@ class Canonical:
             elif op == "extract":
                 args = (Term("word", args[0].value.lower()), time)
         return Term(op, value, args)
+
+    def _without_text_casts(self, args: tuple[Term, ...]) -> tuple[Term, ...]:
+        """Text compares as text, whether or not it is first cast to it."""
+        if args[0].op != "cast" and args[1].op != "cast":
+            return args
+        bare = [
+            a.args[0] if a.op == "cast" and a.value.kind == "text" and "(" not in a.value.sql else a
+            for a in args
+        ]
+        return tuple(bare) if all(type_of(a, self._dialect).kind == "text" for a in bare) else args
 
     def _comparison(self, op: str, args: tuple[Term, ...]) -> Term:
         if args[1].op == "quantified":

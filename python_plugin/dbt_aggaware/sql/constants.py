@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import calendar
 import re
+from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.grains import floor
@@ -15,9 +15,11 @@ from dbt_aggaware.sql.terms import Term
 from dbt_aggaware.sql.time_functions import interval_of, reading_of, shift_of
 from dbt_aggaware.sql.types import Type
 
-_TIME = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[ T](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)?)?")
+_TIME = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)?)?")
 _WITH_OFFSET = re.compile(r"(.{16,}?) ?(?:Z|UTC|([+-])(\d\d)(?::?(\d\d))?)")
+_NO_OFFSET = re.compile(r"(?:Z|\+00(?::00)?)$")
 _PLAIN_NUMBER = re.compile(r"-?(?:\d{1,18}(?:\.\d{0,10})?|\.\d{1,10})")
+_ANY_TIME = Type("zoned")
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
@@ -29,6 +31,8 @@ def value_of(term: Term, like: Type, dialect: Dialect) -> Any:
         number = _number(term)
         if number is None or like.is_exact:
             return number if number is None or not _may_be_float(term, dialect, number) else None
+        if like.is_single_precision:
+            return None
         # Distinct literals this short stay distinct, and in order, as floats.
         return number if len(number.normalize().as_tuple().digits) <= (like.digits or 0) else None
     if term.op == "cast" and term.value.kind == like.kind and "(" not in term.value.sql:
@@ -73,26 +77,20 @@ def time_of(term: Term, like: Type, dialect: Dialect) -> datetime | None:
         return None
 
 
-def local_time_of(term: Term, zone: str) -> datetime | None:
-    """The clock in `zone` at a constant that has its own offset."""
+def instant_of(term: Term) -> datetime | None:
+    """The value of a constant that has its own offset."""
     if term.op == "cast" and term.value.kind == "zoned":
         term = term.args[0]
-    value = term.value[1] if term.op == "parameter" else term.value if term.op == "string" else None
-    try:
-        if isinstance(value, str) and (match := _WITH_OFFSET.fullmatch(value)):
-            moment = _parsed(match[1], Type("timestamp"))
-            offset = timedelta(hours=int(match[3] or 0), minutes=int(match[4] or 0))
-            value = moment and moment.replace(
-                tzinfo=timezone(-offset if match[2] == "-" else offset)
-            )
-        if type(value) is not datetime or value.tzinfo is None:
-            return None
-        local = value.astimezone(ZoneInfo(zone))
-    except (ValueError, OverflowError, LookupError):
+    if term.op not in ("parameter", "string"):
         return None
-    # An hour that the clock shows twice lies in buckets that warehouses number differently.
-    is_clear = local.utcoffset() == local.replace(fold=1 - local.fold).utcoffset()
-    return local.replace(tzinfo=None) if is_clear else None
+    value = term.value[1] if term.op == "parameter" else term.value
+    if isinstance(value, str) and (match := _WITH_OFFSET.fullmatch(value)):
+        offset = timedelta(hours=int(match[3] or 0), minutes=int(match[4] or 0))
+        with suppress(ValueError):
+            zone = timezone(-offset if match[2] == "-" else offset)
+            moment = _parsed(match[1], Type("timestamp"))
+            value = moment and moment.replace(tzinfo=zone)
+    return value if type(value) is datetime and value.tzinfo and 1 < value.year < 9999 else None
 
 
 def _time(term: Term, like: Type, dialect: Dialect) -> datetime | None:
@@ -106,21 +104,23 @@ def _time(term: Term, like: Type, dialect: Dialect) -> datetime | None:
         text = value if op == "string" else value[1]
         return _parsed(text, like) if isinstance(text, str) else None
     if op == "cast" and value.is_time and (value.digits or 6) >= 6 and value.digits != 0:
-        moment = _time(args[0], Type("timestamp"), dialect)
+        moment = _time(args[0], value if value.kind == "timestamp" else _ANY_TIME, dialect)
         return moment and (floor(moment, "day") if value.kind == "date" else moment)
     if (reading := reading_of(term, dialect)) and reading.truncates:
-        moment = _time(args[reading.position], Type("timestamp"), dialect)
+        moment = _time(args[reading.position], _ANY_TIME, dialect)
         return moment and floor(moment, reading.grain)
     if shift := shift_of(term, dialect):
-        moment = _time(args[shift.position], Type("timestamp"), dialect)
+        moment = _time(args[shift.position], _ANY_TIME, dialect)
         step = interval_of(shift)
         # Hours added to a zone-aware time, or to a date, are not hours on the clock everywhere.
         if moment and step and (step[1] in ("day", "week", *_MONTHS) or shift.on_the_clock):
             return shifted(moment, *step)
     if op == "call" and value in ("timestamp", "datetime") and len(args) == 1:
-        return _time(args[0], Type("timestamp"), dialect)
+        return _time(args[0], _ANY_TIME, dialect)
     if op == "call" and value == "to_timestamp" and args[1:] == (_ISO_PATTERN,):
-        return _time(args[0], Type("timestamp"), dialect)
+        return _time(args[0], _ANY_TIME, dialect)
+    if op == "call" and value == "make_date" and [arg.op for arg in args] == ["number"] * 3:
+        return datetime(int(args[0].value), int(args[1].value), int(args[2].value))
     if op == "call" and value == "to_date" and args[1:] == (Term("string", "YYYY-MM-DD"),):
         return _time(args[0], Type("date"), dialect)
     return None
@@ -130,7 +130,10 @@ _ISO_PATTERN = Term("string", "YYYY-MM-DD HH24:MI:SS.US")
 
 
 def _parsed(text: str, like: Type) -> datetime | None:
-    match = _TIME.fullmatch(text)
+    # Warehouses ignore an offset on a time with no zone, or apply it. With none, they agree.
+    match = _TIME.fullmatch(
+        _NO_OFFSET.sub("", text) if like.kind == "timestamp" and ":" in text else text
+    )
     if not match:
         return None
     *fields, fraction = match.groups("0")

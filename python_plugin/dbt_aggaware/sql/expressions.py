@@ -20,6 +20,7 @@ from dbt_aggaware.sql.terms import (
     form,
     operation,
 )
+from dbt_aggaware.sql.tokens import SHOW_DIGITS
 
 _OPERATORS: dict[type, str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
@@ -39,13 +40,16 @@ _CLOCKS: dict[type, str] = {
 # Warehouses agree on how arithmetic nests inside a test. Other mixes need parentheses.
 _TESTS = (
     exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is,
-    exp.In, exp.Between, exp.Like, exp.ILike, exp.SimilarTo, exp.Escape, exp.Not,
+    exp.In, exp.Between, exp.Like, exp.ILike, exp.SimilarTo, exp.Escape, exp.Not, exp.RegexpLike,
 )  # fmt: skip
 _BITWISE = (exp.BitwiseAnd, exp.BitwiseOr, exp.BitwiseLeftShift, exp.BitwiseRightShift)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.IntDiv, exp.Pow)
 _UNCLEAR_INSIDE: dict[type, frozenset[type]] = {
     **dict.fromkeys((*_TESTS, *_ARITHMETIC), frozenset((*_TESTS, *_BITWISE))),
-    **dict.fromkeys((exp.DPipe, *_BITWISE), frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC))),
+    exp.DPipe: frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC)),
+    **dict.fromkeys(
+        (*_BITWISE, exp.RegexpLike), frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.DPipe))
+    ),
     exp.Pow: frozenset((*_TESTS, *_BITWISE, exp.Pow, exp.Neg)),
     exp.AtTimeZone: frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.Neg)),
 }
@@ -83,7 +87,18 @@ class TermBuilder(CallBuilder):
         return self.terms(nodes)
 
     def _binary(self, node: exp.Expr) -> Term:
-        return Term(_OPERATORS[type(node)], None, self._operands(node, "this", "expression"))
+        op = _OPERATORS[type(node)]
+        # Postgres stores a view's IN lists as `= ANY (array)` and `<> ALL (array)`.
+        is_list = (op, type(node.expression)) in (("=", exp.Any), ("<>", exp.All))
+        if is_list and (items := _array_items(node.expression.this)):
+            test = Term("in", None, (*self._operands(node, "this"), *self.terms(items)))
+            return test if op == "=" else operation("not", test)
+        return Term(op, None, self._operands(node, "this", "expression"))
+
+    def _regex(self, node: exp.RegexpLike) -> Term:
+        allow_only(node, ("this", "expression", "full_match"))
+        template = f"{{0}} {self.dialect.regex_operator} {{1}}"
+        return Term("form", template, self._operands(node, "this", "expression"))
 
     def _infix(self, node: exp.Expr, escape: exp.Expr | None = None) -> Term:
         is_division = isinstance(node, exp.IntDiv)
@@ -118,7 +133,7 @@ class TermBuilder(CallBuilder):
 
     def _is(self, node: exp.Is) -> Term:
         subject, value = self._operands(node, "this", "expression")
-        if value not in (NULL, TRUE, FALSE):
+        if value not in (NULL, TRUE, FALSE) or isinstance(node.this.unnest(), exp.Tuple):
             raise Miss("{} is not handled", self.statement.quoted(node))
         test = form(f"{{0}} IS {str(value.value).upper()}", subject)
         test = operation("is null", subject) if value == NULL else test
@@ -167,24 +182,42 @@ class TermBuilder(CallBuilder):
         allow_only(node, ("this", "to", "safe", "requires_string"))
         wanted = self.dialect.type_from(node.args["to"])
         is_sized_time = wanted.is_time and node.to.expressions
-        if is_sized_time or (wanted.kind == "other" and node.to.this.name not in _PLAIN_TYPES):
+        # `CHAR 'abc'` is read as a cast, but has no length of 1.
+        is_plain = node.to.is_type(*_PLAIN_TYPES) and not node.this.is_string
+        if is_sized_time or (
+            wanted.kind == "other" and not is_plain and not node.to.is_type("json", "jsonb")
+        ):
             raise Miss("a cast to {} is not handled", wanted.sql)
+        if node.this.is_string and self.statement.is_cast_typed_literal(node.this):
+            raise Miss("a cast of a typed literal needs parentheses")
         operand = self.term(node.this)
+        if (
+            wanted.kind == "interval"
+            and wanted.sql == "INTERVAL"
+            and (step := _spelt_interval(operand))
+        ):
+            return step
         if isinstance(node, exp.TryCast):
             return form(f"{self.dialect.try_cast}({{0}} AS {wanted.sql})", operand)
         if operand.op in ("column", "cast") and type_of(operand, self.dialect) == wanted:
+            self.dropped_cast = (
+                self.dropped_cast or operand.op == "column" or operand.args[0].op != "string"
+            )
             return operand
         return self.finished(Term("cast", wanted, (operand,)))
 
     def _interval(self, node: exp.Interval) -> Term:
         amount, unit = node.this, node.args.get("unit")
         if unit is None and amount.is_string:
-            return form("INTERVAL {0}", self.term(amount))
+            return form("INTERVAL {0}", Term("string", amount.name.translate(SHOW_DIGITS)))
         name = unit.name.lower().removesuffix("s") if isinstance(unit, exp.Var) else ""
-        if name in _INTERVAL_UNITS and not isinstance(amount, exp.Literal):
-            return Term("interval", name, (self.term(amount),))
-        if name in _INTERVAL_UNITS and _WHOLE_NUMBER.fullmatch(amount.name):
-            return Term("interval", name, (Term("number", amount.name),))
+        count = (
+            Term("number", amount.name) if isinstance(amount, exp.Literal) else self.term(amount)
+        )
+        is_whole = count.op != "number" or _WHOLE_NUMBER.fullmatch(count.value)
+        is_bare_value = count.op == "parameter" and not isinstance(amount, exp.Paren)
+        if name in _INTERVAL_UNITS and is_whole and not is_bare_value:
+            return Term("interval", name, (count,))
         raise Miss("{} is not handled", self.statement.quoted(node))
 
     def _clock(self, node: exp.Expr) -> Term:
@@ -209,6 +242,7 @@ class TermBuilder(CallBuilder):
         keys = path.expressions[1:] if isinstance(path, exp.JSONPath) else [path]
         is_plain = all(isinstance(k, exp.JSONPathKey) and _KEY.fullmatch(str(k.this)) for k in keys)
         is_clear = isinstance(subject, exp.Column | exp.Cast | exp.Paren | exp.JSONExtract)
+        is_plain = is_plain and (len(keys) == 1 or bool(node.args.get("variant_extract")))
         if not (is_plain and is_clear) or isinstance(node.parent, _ARITHMETIC) or node.expressions:
             raise Miss(NOT_KNOWN, self.statement.quoted(node))
         template = node.copy()
@@ -229,6 +263,28 @@ class TermBuilder(CallBuilder):
             raise Miss("{} is not handled", self.statement.quoted(node))
         template = "{0}[SAFE_OFFSET({1})]" if node.args.get("safe") else "{0}[OFFSET({1})]"
         return form(template, self.term(node.this), self.term(node.expressions[0]))
+
+
+def _spelt_interval(text: Term) -> Term | None:
+    """`'30 days'`, or Looker's `-29 || ' day'`."""
+    pieces = text.args if text.value == "{0} || {1}" else (text,)
+    if any(piece.op not in ("string", "number") for piece in pieces):
+        return None
+    count, _, unit = "".join(piece.value for piece in pieces).lower().partition(" ")
+    is_simple = _WHOLE_NUMBER.fullmatch(count) and unit.removesuffix("s") in _INTERVAL_UNITS
+    return Term("interval", unit.removesuffix("s"), (Term("number", count),)) if is_simple else None
+
+
+def _array_items(node: exp.Expr) -> list[exp.Expr]:
+    """The items of an array of plain or typed literals."""
+    node = node.unnest()
+    if type(node) is exp.Cast and node.to.sql("postgres") == "TEXT[]":
+        node = node.this.unnest()
+    items = node.expressions if isinstance(node, exp.Array) else []
+    is_plain = all(
+        item.is_number or (type(item) is exp.Cast and item.this.is_string) for item in items
+    )
+    return items if is_plain else []
 
 
 _PLAIN_TYPES = ("TIMESTAMPTZ", "CHAR", "BPCHAR", "BIT", "JSON", "JSONB", "VARIANT")
@@ -257,6 +313,7 @@ _BUILDERS: dict[type, Callable[[TermBuilder, Any], Term]] = {
     exp.In: TermBuilder._in,
     exp.Interval: TermBuilder._interval,
     exp.Is: TermBuilder._is,
+    exp.RegexpLike: TermBuilder._regex,
     exp.Neg: TermBuilder._negative,
     exp.Window: TermBuilder._window,
     exp.Null: lambda self, node: NULL,

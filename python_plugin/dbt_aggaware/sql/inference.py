@@ -41,6 +41,8 @@ def type_of(term: Term, dialect: Dialect) -> Type:
         found = _aggregate_type(term, dialect)
     elif op == "neg":
         found = type_of(args[0], dialect)
+    elif op == "subquery":
+        found = output_types(value.query, dialect)[0]
     elif op == "outer":
         found = value.type
     elif op == "clock" and value == "CURRENT_DATE":
@@ -72,8 +74,13 @@ def common_type(terms: list[Term] | tuple[Term, ...], dialect: Dialect) -> Type:
 
 
 def _side_by_side(terms: Sequence[Term], dialect: Dialect) -> list[Type]:
-    """Even where 1.5 is a float, it is a decimal beside one."""
+    """Where 1.5 is a float, it is a decimal beside one. And 1 may be as narrow as any integer."""
     types = [type_of(term, dialect) for term in terms]
+    if any(each.kind == "integer" and (each.digits or 0) < 10 for each in types):
+        return [
+            Type("integer", scale=0) if term.op == "number" and found.kind == "integer" else found
+            for term, found in zip(terms, types, strict=True)
+        ]
     decimals = [each for each in types if each.kind == "decimal" and dialect.points_make_floats]
     return [
         decimals[0] if decimals and term.op == "number" and found.kind == "float" else found
@@ -94,7 +101,9 @@ def cast_to(term: Term, wanted: Type, dialect: Dialect) -> Term:
 
 def _number_type(text: str, dialect: Dialect) -> Type:
     whole, point, fraction = text.lstrip("-").partition(".")
-    if not (whole + fraction).isdigit() or (point and dialect.points_make_floats):
+    if not (whole + fraction).isdigit():
+        return UNKNOWN
+    if point and dialect.points_make_floats:
         return dialect.named_type("double")
     if len(whole + fraction) > 18:
         return UNKNOWN
@@ -152,7 +161,7 @@ def _call_type(term: Term, dialect: Dialect) -> Type:
     if name in truncations and len(args) == 2:
         subject = type_of(args[truncations[name][1]], dialect)
         return dialect.truncation_type(name, subject) if subject.is_time else UNKNOWN
-    if name in dialect.to_date:
+    if name in dialect.to_date or name == "make_date":
         return dialect.type("DATE")
     if name in dialect.shifts and len(args) > dialect.shifts[name][2]:
         subject = type_of(args[dialect.shifts[name][2]], dialect)
@@ -176,4 +185,6 @@ def _aggregate_type(term: Term, dialect: Dialect) -> Type:
         is_spread = name != "avg" and dialect.spreads_are_floats and of.is_number
         is_double = is_spread or dialect.is_float_statistic(of)
         return dialect.named_type("double") if is_double else UNKNOWN
-    return of if name in ("min", "max") else UNKNOWN
+    if name in ("min", "max") and of.kind in ("text", "other"):
+        return _TEXT if of.kind == "text" else UNKNOWN
+    return of if name in ("min", "max", "any_value") else UNKNOWN

@@ -130,6 +130,8 @@ class Printer:
 
     def _output(self, name: str | None, term: Term) -> str:
         text = self.term(term)
+        if name and term.op == "clock" and name.upper() == term.value:
+            raise Miss("an output of {} needs an alias of another name", term)
         if name is None:
             # A bare column would lend the output its own name.
             return (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from dbt_aggaware.sql.blocks import Nested, Outer, Query, Source, blocks_of
+from dbt_aggaware.sql.blocks import Block, Nested, Outer, Query, Source, blocks_of
 from dbt_aggaware.sql.expressions import TermBuilder
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
@@ -18,6 +18,7 @@ from dbt_aggaware.sql.terms import LITERALS, Term, columns_in, contains, form, r
 MAX_TERMS = 2_000_000
 """Inlining can double a term at each step, so what it adds to one query is bounded."""
 
+_HIDDEN_COLUMNS = ("rowid", "ctid", "tableoid", "xmin", "xmax", "cmin", "cmax", "_metadata")
 _CONSTANTS = LITERALS | {"word", "interval"}
 
 
@@ -93,7 +94,7 @@ class Scope(TermBuilder):
         if key in self.aliases and not node.args.get("table"):
             is_blind = self.clause in ("select", "where") and self._correlation is None
             is_unsure = not self._knows_all_columns() or (is_blind and not self.is_closed())
-            if found is None and (self._outer(node) or is_unsure):
+            if found is None and (self._outer(node) or is_unsure or key in _HIDDEN_COLUMNS):
                 raise Miss("{} may be an alias or a column", written)
             return written, self._alias_or_column(written, self.aliases[key], found and found[1])
         if found:
@@ -222,6 +223,8 @@ class Scope(TermBuilder):
         correlation = Correlation(self._for_subquery, lifts=True)
         query = self._bind(node, correlation)
         used = outers_in(query)
+        if not (as_set or used) and (constant := _constant_of(query)):
+            return constant
         pairs = [(term, outer) for term, outer in correlation.outers.items() if outer in used]
         nested = Nested(query, tuple(outer for _, outer in pairs), as_set)
         return Term("subquery", nested, tuple(term for term, _ in pairs))
@@ -233,6 +236,15 @@ class Scope(TermBuilder):
         if not found and not node.args.get("table") and is_unsure:
             raise Miss("it is unclear what {} means in a subquery", key)
         return found[1] if found else self._outer(node)
+
+
+def _constant_of(query: Query) -> Term | None:
+    """The typed value of a SELECT with nothing but one output."""
+    if not isinstance(query, Block) or query != Block((), query.outputs) or query.outputs[1:]:
+        return None
+    term = query.outputs[0].term
+    is_typed = term.op not in LITERALS and term.op not in ("parameter", "refused")
+    return term if is_typed and not contains([term], "window", "subquery") else None
 
 
 def outers_in(query: Query) -> set[Outer]:

@@ -101,7 +101,7 @@ def _outputs(select: exp.Select, scope: Scope, is_named: bool) -> tuple[Output, 
         elif type(item) is exp.Star or (type(item) is exp.Column and item.is_star):
             outputs += _expand_star(item, scope)
             continue
-        elif type(bare) is exp.Column and not statement.has_plus_before(bare):
+        elif type(bare) is exp.Column:
             name, term = scope.named_column(bare)
             if term.op != "column" and name.startswith("__aggaware_"):
                 raise Miss("an output that is a bare placeholder needs an alias")
@@ -169,6 +169,8 @@ def _grouping(
 ) -> tuple[tuple[Term, ...] | None, str | None]:
     scope.clause = "group"
     allow_only(group, ("expressions", "all"))
+    if group.args.get("all") is False:
+        raise Miss("GROUP BY DISTINCT is not handled")
     if group.args.get("all"):
         if group.expressions:
             raise Miss("GROUP BY ALL with further keys is not handled")
@@ -194,6 +196,8 @@ def _grouping(
     clause = listing(group.expressions, False)
     if "(" not in clause:
         return tuple(keys), None
+    if scope.dropped_cast:
+        raise Miss("a cast that changes nothing may still make a key of its own")
     # Once inlined, two keys may read alike, though a grouping set blanks only one of them.
     if any(entry.merged is not None for entry in scope.entries):
         written = {column.sql().lower() for column in group.find_all(exp.Column)}

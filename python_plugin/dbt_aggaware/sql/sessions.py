@@ -7,13 +7,20 @@ from collections.abc import Iterable
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.inference import conversion_subject, type_of
 from dbt_aggaware.sql.terms import Term, subterms
-from dbt_aggaware.sql.time_functions import unit_of
+from dbt_aggaware.sql.time_functions import reading_of, unit_of
 from dbt_aggaware.sql.types import UNKNOWN, Type
 
 _RELATIVE_TIMES = frozenset({"now", "today", "yesterday", "tomorrow"})
 _ZONE_FREE = frozenset({"is null", "aggregate"})
-_MAKE_ZONED = ("to_timestamp", "timezone", "convert_timezone", "timestamp", "from_unixtime")
-_UTC = frozenset({"utc", "etc/utc", "gmt", "etc/gmt", "z", "+00:00", "uct", "zulu"})
+_MAKE_ZONED = (
+    "to_timestamp",
+    "timezone",
+    "convert_timezone",
+    "timestamp",
+    "from_unixtime",
+    "strptime",
+    "try_strptime",
+)
 
 
 def depends_on_clock(terms: Iterable[Term]) -> bool:
@@ -32,7 +39,9 @@ def settings_needed(terms: list[Term], dialect: Dialect, kept_as: Type = UNKNOWN
     for term in subterms(terms):
         # AT TIME ZONE names the zone that it reads an instant in.
         is_free = term.op in _ZONE_FREE or (term.op == "form" and conversion_subject(term) == 0)
-        if not is_free and any(_is_zoned(arg, dialect) for arg in term.args):
+        # A date that was truncated into the session's zone reads the same there, in any session.
+        is_read_back = reading_of(term, dialect) is not None
+        if not is_free and any(_is_zoned(arg, dialect, is_read_back) for arg in term.args):
             needed.add("time_zone")
         if term.op == "cast" and term.value.kind == "zoned":
             needed.add("time_zone")
@@ -43,13 +52,13 @@ def settings_needed(terms: list[Term], dialect: Dialect, kept_as: Type = UNKNOWN
     return frozenset(needed)
 
 
-def _is_zoned(term: Term, dialect: Dialect) -> bool:
+def _is_zoned(term: Term, dialect: Dialect, is_read_back: bool) -> bool:
     if conversion_subject(term) is not None:
         return type_of(term, dialect).kind != "timestamp"
     if term.op == "call":
-        return term.value in _MAKE_ZONED
-    return term.op in ("column", "aggregate") and type_of(term, dialect).kind == "zoned"
-
-
-def is_utc(zone: str | None) -> bool:
-    return zone is not None and zone.lower() in _UTC
+        is_moved_in = not is_read_back and type_of(term, dialect).kind == "zoned"
+        return is_moved_in or term.value in _MAKE_ZONED
+    return (
+        term.op in ("column", "aggregate", "+", "-", "case")
+        and type_of(term, dialect).kind == "zoned"
+    )

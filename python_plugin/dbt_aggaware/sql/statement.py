@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
@@ -17,24 +18,17 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.tokens import CLOSING, Prepared
 
 MAX_CHARACTERS = 4_000_000
-MAX_NESTING = 100
 
 Span = tuple[int, int]
 
 _T = TokenType
-_OPENING = frozenset({_T.L_PAREN, _T.L_BRACKET, _T.L_BRACE})
-_CLOSING = frozenset({_T.R_PAREN, _T.R_BRACKET, _T.R_BRACE})
-_MARKED = frozenset({_T.SELECT, _T.ORDER_BY})
-_KEYWORD_ARGUMENTS = frozenset({_T.FROM, _T.FOR, _T.IN})
-_NOTABLE = _OPENING | _CLOSING | _MARKED | _KEYWORD_ARGUMENTS | {_T.CASE, _T.END}
-_NEVER_FUNCTIONS = frozenset({_T.IDENTIFIER, _T.STRING, _T.R_PAREN})
 _SET_OPERATORS = frozenset({_T.UNION, _T.INTERSECT, _T.EXCEPT})
 _LIMITS = frozenset({_T.LIMIT, _T.OFFSET, _T.FETCH})
 _CLAUSES = frozenset({_T.FROM, _T.WHERE, _T.GROUP_BY, _T.HAVING, _T.QUALIFY, _T.ORDER_BY}) | _LIMITS
 _QUERY_STARTS = frozenset({_T.SELECT, _T.WITH, _T.L_PAREN, _T.FROM, _T.PIVOT, _T.UNPIVOT})
-_HINT = re.compile(r"\s*aggaware\s*:\s*(\w+)\s*", re.IGNORECASE)
 _WRITES = re.compile(r"\b(?:insert|update|delete|merge|into)\b", re.IGNORECASE)
 
 
@@ -42,19 +36,18 @@ class Statement:
     def __init__(self, text: str, dialect: Dialect) -> None:
         self.text = text
         self.dialect = dialect
-        self.hints: set[str] = set()
-        self._closing: dict[int, int] = {}
         self._ctes: dict[int, dict[str, tuple[int, exp.CTE]]] = {}
         self._wholes: dict[int, exp.Expr] = {}
-        self.has_ctes = False
         try:
             self._tokens = dialect.sqlglot.tokenize(text)
             if not self._tokens or self._tokens[0].token_type not in _QUERY_STARTS:
                 raise Miss("it is not a query")
-            self._prepare_tokens()
+            prepared = Prepared(self._tokens, dialect)
             trees = dialect.sqlglot.parser().parse(self._tokens, text)
         except SqlglotError as error:
             raise Miss("it does not parse: {}", _describe(error)) from None
+        self.hints, self.has_ctes = prepared.hints, prepared.has_ctes
+        self._closing = prepared.closing
         trees = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
         if len(trees) != 1:
             raise Miss("it holds more than one statement")
@@ -67,52 +60,11 @@ class Statement:
             isinstance(node, exp.DML | exp.Into) for node in tree.walk()
         )
 
-    def _prepare_tokens(self) -> None:
-        tokens, open_at, cases = self._tokens, [], 0
-        for index, token in enumerate(tokens):
-            kind = token.token_type
-            if token.comments:
-                hints = map(_HINT.fullmatch, token.comments)
-                self.hints.update(hint[1].lower() for hint in hints if hint)
-                token.comments = []
-            if kind not in _NOTABLE:
-                self.has_ctes = self.has_ctes or kind is _T.WITH
-                continue
-            if kind in _OPENING:
-                open_at.append(index)
-                if kind is _T.L_PAREN and index > 1:
-                    self._make_plain_call(index - 1)
-            elif kind in _CLOSING and open_at:
-                self._closing[open_at.pop()] = index
-            elif kind in _MARKED:
-                # The parser hands a keyword's comments to its node.
-                token.comments = [str(index)]
-            elif kind in _KEYWORD_ARGUMENTS:
-                function = tokens[open_at[-1] - 1] if open_at else token
-                if function.text.lower() in ("substring ", "trim ", "position "):
-                    function.text = function.text.rstrip()
-            else:
-                cases = max(0, cases + (1 if kind is _T.CASE else -1))
-            if len(open_at) + cases > MAX_NESTING:
-                raise Miss(f"it nests more than {MAX_NESTING} levels deep")
-
-    def _make_plain_call(self, index: int) -> None:
-        """A trailing space hides the name from sqlglot's table of functions."""
-        token, before = self._tokens[index], self._tokens[index - 1]
-        name = token.text.lower()
-        if before.token_type is _T.DOT:
-            name = f"{self._tokens[index - 2].text.lower()}.{name}"
-        is_type = before.token_type in (_T.DCOLON, _T.ALIAS)
-        is_name = not is_type and token.token_type not in _NEVER_FUNCTIONS
-        if is_name and name in self.dialect.functions:
-            token.token_type = _T.VAR
-            token.text += " "
-
     def _at_top_level(self, index: int) -> Iterator[tuple[int, Token]]:
         """The tokens from `index` to the end of the enclosing brackets, less those nested."""
         while index < len(self._tokens):
             token = self._tokens[index]
-            if token.token_type in _CLOSING or token.token_type is _T.SEMICOLON:
+            if token.token_type in CLOSING or token.token_type is _T.SEMICOLON:
                 return
             yield index, token
             index = self._closing.get(index, index) + 1
@@ -122,7 +74,7 @@ class Statement:
 
     def _keyword_of(self, node: exp.Expr) -> int:
         if not node.comments:
-            raise Miss("the query does not begin with SELECT")
+            raise Miss("it has no SELECT")
         return int(node.comments[0])
 
     def select_spans(self, select: exp.Select) -> tuple[Span, str]:
@@ -135,8 +87,11 @@ class Statement:
                 break
             tokens.append((index, token))
         kinds = [token.token_type for _, token in tokens]
-        if select.args.get("from_") and _T.FROM not in kinds:
-            raise Miss("the query does not begin with SELECT")
+        starts_from = not any(
+            pair[0] is not _T.DISTINCT and pair[1] is _T.FROM for pair in pairwise(kinds)
+        )
+        if select.args.get("from_") and starts_from:
+            first = self._from_before(first)
         expected = sum(1 for clause in ("limit", "offset") if select.args.get(clause))
         limits = [at for at, kind in enumerate(kinds) if kind in _LIMITS]
         is_operand = isinstance(select.parent, exp.SetOperation)
@@ -152,6 +107,16 @@ class Statement:
             self.text[tokens[limits[0]][1].start : self._end_of(tokens[-1][0])] if limits else ""
         )
         return (self._tokens[first].start, end), "" if is_operand else limit
+
+    def _from_before(self, index: int) -> int:
+        """DuckDB lets FROM come before SELECT."""
+        opening = {end: start for start, end in self._closing.items()}
+        while index >= 0:
+            is_test = self._tokens[index - 1].token_type is _T.DISTINCT
+            if self._tokens[index].token_type is _T.FROM and not is_test:
+                return index
+            index = opening.get(index, index) - 1
+        raise Miss("its FROM is not where it is expected")
 
     @staticmethod
     def _clauses_after(operand: exp.Expr) -> int:
@@ -190,14 +155,12 @@ class Statement:
             raise Miss("an output that holds a placeholder needs an alias")
         return self.dialect.unaliased_name(text, item)
 
-    def has_plus_before(self, column: exp.Column) -> bool:
-        """sqlglot drops a unary plus, which changes the name of an output."""
-        if "+" not in self.text:
-            return False
-        at = self._token_at(column.parts[0].meta["start"]) - 1
-        while self._tokens[at].token_type is _T.L_PAREN:
-            at -= 1
-        return self._tokens[at].token_type is _T.PLUS
+    def is_cast_typed_literal(self, literal: exp.Expr) -> bool:
+        """`DATE '...'::TEXT`, whose two casts sqlglot swaps."""
+        at = self._token_at(literal.meta["start"]) if "start" in literal.meta else 0
+        before, _, *after = self._tokens[max(at - 1, 0) : at + 2]
+        is_typed = before.token_type in self.dialect.sqlglot.parser_class.TYPE_TOKENS
+        return is_typed and any(token.token_type is _T.DCOLON for token in after)
 
     def _token_at(self, start: int) -> int:
         return bisect_left(self._tokens, start, key=lambda token: token.start)

@@ -20,7 +20,7 @@ from dbt_aggaware.sql.grains import ceiling, following
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.terms import LITERALS, MIRRORED, Term, contains
 from dbt_aggaware.sql.time_functions import reading_of
-from dbt_aggaware.sql.types import Type
+from dbt_aggaware.sql.types import UNKNOWN, Type
 
 Cut = tuple[Any, int]
 """Just before a value (0), or just after it (1)."""
@@ -134,7 +134,8 @@ def _on_underlying(subject: Term, values: Values, dialect: Dialect) -> tuple[Ter
         values = (
             _moved(values, lambda v, after: v + step * after if v.year < 9999 else None) or values
         )
-    if reading and type_of(subject.args[reading.position], dialect).is_time:
+    inner = type_of(subject.args[reading.position], dialect) if reading else UNKNOWN
+    if reading and inner.is_time and (inner.digits or 0) <= dialect.timestamp_digits:
         if reading.truncates:
             grain = reading.grain
             move = lambda v, after: (following if after else ceiling)(v, grain)  # noqa: E731

@@ -31,7 +31,11 @@ SHOP = """
 """  # noqa: E501
 
 KEYS = {
-    "sales": {"not_null": ["shop_id", "qty"], "foreign_keys": {"shop_id": "shops.id"}},
+    "sales": {
+        "unique": ["id"],
+        "not_null": ["id", "shop_id", "qty"],
+        "foreign_keys": {"shop_id": "shops.id"},
+    },
     "shops": {"unique": ["id"], "not_null": ["id"]},
     "items": {"unique": ["id"]},
 }

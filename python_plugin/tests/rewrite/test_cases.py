@@ -1,4 +1,8 @@
-"""Runs the SQL files in cases/. A `-- rollup` or `-- setup` comment opens a new catalog."""
+"""Runs the SQL files in cases/. A `-- rollup` or `-- setup` comment opens a new catalog.
+
+A query `routes` away from the base, `unions` with it, `stays` for a reason, or gives the `same`
+answer whatever is done with it.
+"""
 
 import re
 from pathlib import Path
@@ -9,7 +13,9 @@ from sqlglot import exp
 
 from dbt_aggaware.rewrite.rewriter import FAULT
 
-STATEMENT = re.compile(r"^-- (setup|rollup|routes|unions|stays): ?(.*)\n((?s:.*?));$", re.MULTILINE)
+STATEMENT = re.compile(
+    r"^-- (setup|rollup|routes|unions|same|stays): ?(.*)\n((?s:.*?));$", re.MULTILINE
+)
 
 
 def cases():
@@ -38,6 +44,9 @@ def test_case(shop, boxes, catalog, expected, label, sql):
     box = boxes[catalog]
     if expected == "stays":
         assert not box.stays(sql, because=label).reasons[0].startswith(FAULT)
+        return
+    if expected == "same":
+        box.check(sql, only=[name for name, _ in catalog if name != "setup"])
         return
     only = [name for name, _ in catalog if name != "setup"] if expected == "unions" else None
     rewrite = box.routes(sql, only=only, ordered=bool(re.search(r"order by [^()]*$", sql)))

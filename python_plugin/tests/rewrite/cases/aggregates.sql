@@ -84,5 +84,37 @@ select status, shop_id, sum(price) as revenue from sales group by cube (status, 
 
 -- routes: the same grouping sets
 select shop_id, status, sum(price) as r from sales group by cube (status, shop_id) order by 1, 2, 3;
--- stays: no
+-- stays: other rows
 select sum(price) from sales;
+
+-- rollup: dressed
+select status, count(distinct id) as sales, count(price)::int as priced, sum(price)::decimal(18, 2) as revenue,
+    coalesce(sum(qty), 0) as units, max(price) as top
+from sales group by 1;
+
+-- routes: measures inside casts and defaults
+select sum(price) as r, coalesce(sum(qty), 0) as u, avg(price) as mean, max(price * 1.2) as top from sales;
+-- routes: a distinct count of a unique key counts rows
+select count(*) as n, count(distinct id) as ids, count(*) filter (where price is null) as unpriced from sales;
+-- routes: a filter that the measures apply themselves
+select status, avg(price) as mean, count(*) as n from sales where price is not null group by 1;
+-- same: a unique key is repeated by a join
+select count(distinct s.id) as n from sales s join tags t on t.tag > s.status;
+
+-- setup:
+create table coded as select qty, case when qty > 3 then '7' else 'x' end as code, ['1 month', '30 days'][1 + id % 2]::interval as term from sales;
+-- rollup: by_code
+select code, term, term::text as spelt, count(*) as n, count(*) filter (where qty > 3) as large from coded group by code, term;
+
+-- same: a guard keeps a cast from failing
+select sum(case when qty > 3 then code::int end) as a, count(case when qty > 3 then code::int end) as b from coded;
+-- same: equal intervals move a date differently
+select date '2024-01-01' + term as due, count(*) as n from coded group by 1;
+-- same: equal intervals are spelt differently
+select term::text as spelt, count(*) as n from coded group by 1;
+
+-- rollup: wide
+select status, lower(status) as state, qty from sales;
+
+-- routes: a stored expression of a key, over single rows
+select lower(status) as state, sum(qty) as units from sales group by status;

@@ -68,3 +68,20 @@ select s.shop_id, t.tag, count(*) as n from sales s full join tags t on t.item_i
 -- routes: a full join from the other side, with a table joined on
 select h.region, t.tag, count(*) as n
 from tags t full join sales s on s.item_id = t.item_id join shops h on h.id = s.shop_id group by 1, 2;
+
+-- rollup: by_status
+select status, count(*) as n from sales group by 1;
+
+-- routes: joins that nothing reads, and that change no row
+select s.status, count(*) as n from sales s left join items i on i.id = s.item_id join shops h on h.id = s.shop_id group by 1;
+-- stays: does not keep item_id
+select s.status, count(*) from sales s left join tags t on t.item_id = s.item_id group by 1;
+
+-- rollup: labelled
+with totals as (select item_id, sum(price) as revenue, count(*) as n from sales group by 1)
+select totals.*, i.kind from totals left join items i on i.id = totals.item_id;
+
+-- routes: a rollup that aggregates and then joins
+select i.kind, sum(s.price) as r from sales s left join items i on i.id = s.item_id group by 1;
+-- routes: the same, without its join
+select count(*) as n from sales;

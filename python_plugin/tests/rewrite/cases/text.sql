@@ -8,7 +8,7 @@ select count(*) as n /* a /* nested */ comment */ from sales where status <> '*/
 select 'it''s
 here' as "a ""b""", count(*) as n from (select * from sales) where status <> '\';
 -- routes: names keep the case that the warehouse gives them
-select STATUS, SUM( price ), +shop_id from SALES group by all;
+select STATUS, SUM( price ), (shop_id) from SALES group by all;
 -- routes: an alias that is also a column
 select status, sum(price) as price from sales group by 1 having sum(price) > 0 order by price, status;
 -- routes: an alias in WHERE and in a later output
@@ -22,6 +22,8 @@ select substring(status from 1 for 2) as a, trim(leading 'p' from status) as b, 
 from sales group by all;
 -- routes: limit and offset
 select status, count(*) as n from sales group by 1 order by all offset 1 rows fetch first 2 rows only;
+-- routes: FROM first
+from (from sales) select status is distinct from 'paid' as other, count(*) group by all;
 -- routes: no spaces
 select*from(select count(*)"n"from"sales"where status='paid')order by 1;
 -- stays: aggaware: off
@@ -40,3 +42,21 @@ select count(*) from sales tablesample 10%;
 select count(*) from sales where rowid < 5;
 -- stays: not known to be deterministic
 select my_macro(status) from sales group by status;
+-- routes: intervals keep every part
+select date '2024-01-09' + shop_id * interval '1 day 02:00' as a, date '2024-01-09' + interval '1 day ago' as b,
+    .5 * shop_id as c, status ~ 'p.*' as d
+from sales group by status, shop_id;
+-- same: a unary plus
+select shop_id, count(*) as n from sales group by 1 order by +2, 1;
+-- same: a cast of a typed literal
+select date '2024-01-01'::text as d, count(*) as n from sales;
+-- same: a cast that changes nothing is a key of its own
+select shop_id::int as a, shop_id as b, count(*) as n from sales group by grouping sets ((shop_id::int), (shop_id));
+-- same: an average of averages in a pivot
+pivot (select status, price from sales) on lower(status) in ('open') using avg(price);
+-- same: a CTE that is read by a string
+with shops as (select * from sales) select count(*) as n from shops union all select count(*) from query_table('shops');
+-- same: operands of different types
+select max(x::text) as top from (select shop_id as x from sales union all select 0.5 from sales);
+-- same: an alias that is also a hidden column
+select shop_id as rowid, count(*) as n from sales where rowid < 2 group by 1;

@@ -18,6 +18,9 @@ select count(*) as n from sales where sold_at::date between '2024-01-01' and '20
 select count(*) as n from sales where sold_at <= '2024-01-31 23:59:59.999999';
 -- routes: a relative bound
 select count(*) as n from sales where sold_at < date_trunc('month', now()) - interval 2 month;
+-- routes: bounds in subqueries, with Z, and with an interval as text
+select count(*) as n from sales
+where sold_at >= '2024-01-01T00:00:00Z' and sold_at < (select date_trunc('month', now()) + (-1 || ' month')::interval);
 -- routes: a bucket function
 select time_bucket(interval 3 month, sold_at) as quarter, count(*) as n from sales group by 1;
 -- unions: edges on both sides
@@ -78,3 +81,15 @@ select seen::date as day, naive::date as naive_day, count(*) as n from visits gr
 select date_trunc('month', seen at time zone 'Asia/Kolkata') as month, count(*) as n from visits group by 1;
 -- stays: cuts across
 select (naive + interval 330 minute)::date, count(*) from visits group by 1;
+
+-- setup:
+set TimeZone = 'America/New_York'; create table visits as select timestamptz '2024-11-03 03:00+00' + to_minutes(10 * i) as seen from range(40) as t (i) union all select timestamptz '2024-03-10 05:00+00' + to_minutes(10 * i) from range(40) as t (i);
+-- rollup: hourly
+select date_trunc('hour', seen) as hour, count(*) as n from visits group by 1;
+
+-- routes: an hour that the clock shows once
+select count(*) as n from visits where seen >= '2024-11-03 02:00';
+-- same: an hour that the clock shows twice
+select count(*) as n from visits where seen >= '2024-11-03 01:00';
+-- same: a time that the clock skips
+select count(*) as n from visits where seen >= '2024-03-10 02:30';

@@ -1,0 +1,99 @@
+"""Equivalent forms of a block that ask less of a rollup."""
+
+from __future__ import annotations
+
+from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.rewrite.lossless import matches_at_most_once, matches_exactly_once
+from dbt_aggaware.rewrite.measures import without_conditions
+from dbt_aggaware.rewrite.setting import Setting
+from dbt_aggaware.sql.blocks import Block, Source
+from dbt_aggaware.sql.failures import may_fail
+from dbt_aggaware.sql.terms import (
+    ROW_COUNT,
+    ZERO,
+    Aggregate,
+    Term,
+    all_of,
+    conjuncts,
+    operation,
+    replace,
+    sources_in,
+    subterms,
+)
+
+COUNT_DISTINCT = Aggregate("count", distinct=True)
+
+
+def without_idle_joins(block: Block, setting: Setting) -> Block:
+    """Takes out each table that is only joined, where that neither drops nor repeats rows."""
+    if block.is_rigid:
+        return block
+    for join in reversed(block.joins[1:]):
+        table = setting.with_proved_keys(join.source)
+        if table is None or not table.unique:
+            continue
+        own = [t for t in block.where if join.kind == "inner" and join.source in sources_in(t)]
+        joins = tuple(each for each in block.joins if each is not join)
+        rest = block._replace(joins=joins, where=tuple(t for t in block.where if t not in own))
+        if join.source in sources_in(*rest.row_terms(), *rest.result_terms()):
+            continue
+        inner = {each.source for each in joins if each.kind == "inner"}
+        if (join.kind == "left" and matches_at_most_once(join.source, join.on, setting)) or (
+            own and matches_exactly_once(join.source, own, inner, lambda _: False, setting)
+        ):
+            block = rest
+    return block
+
+
+def counts_a_key(term: Term, block: Block, setting: Setting) -> bool:
+    """Whether `term` is a distinct count of a column that no two of the block's rows share."""
+    if term.op != "aggregate" or term.value != COUNT_DISTINCT or len(term.args) != 2:
+        return False
+    column = without_conditions(term.args[1])[0]
+    table = setting.with_proved_keys(column.value[0]) if column.op == "column" else None
+    if table is None or (column.value[1],) not in table.unique or column.value[1] in table.collated:
+        return False
+    return _is_never_repeated(column.value[0], block, setting)
+
+
+def _is_never_repeated(source: Source, block: Block, setting: Setting) -> bool:
+    """Whether one of its rows decides the row of every other table."""
+    fixed = {source} | {join.source for join in block.joins if join.kind in ("semi", "anti")}
+    for _ in block.joins:
+        for each, kind, on in block.joins:
+            known = [
+                t
+                for t in (block.where if kind == "inner" else on)
+                if sources_in(t) <= fixed | {each}
+            ]
+            if each not in fixed and matches_at_most_once(each, known, setting):
+                fixed.add(each)
+    return len(fixed) == len(block.joins) and not block.is_rigid
+
+
+def with_plain_counts(block: Block, setting: Setting) -> Block:
+    def plain(term: Term) -> Term | None:
+        is_plain = counts_a_key(term, block, setting)
+        return Term(term.op, Aggregate("count"), term.args) if is_plain else None
+
+    has_any = block.keys is not None and any(map(plain, subterms(block.result_terms())))
+    return block.with_result_terms(lambda term: replace(term, plain)) if has_any else block
+
+
+def with_filter_in_aggregates(block: Block, condition: Term, dialect: Dialect) -> Block | None:
+    """`sum(x) WHERE c` as `sum(x) FILTER (WHERE c) HAVING count(*) FILTER (WHERE c) > 0`."""
+    if block.keys is None or block.grouping_sets or condition not in block.where:
+        return None
+    where = tuple(term for term in block.where if term != condition)
+    if may_fail([*where, *block.keys, *block.result_terms()], dialect):
+        return None
+
+    def filtered(term: Term) -> Term | None:
+        if term.op != "aggregate":
+            return None
+        both = all_of([condition, *conjuncts(term.args[0])])
+        return Term(term.op, term.value, (both, *term.args[1:]))
+
+    has_rows = [operation(">", ROW_COUNT, ZERO)] if block.keys else []
+    block = block._replace(where=where, having=tuple(dict.fromkeys([*block.having, *has_rows])))
+    return block.with_result_terms(lambda term: replace(term, filtered))

@@ -1,0 +1,61 @@
+"""A session's time zone, whose clock skips some readings and shows others twice."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from functools import cache
+from zoneinfo import ZoneInfo
+
+_UTC = frozenset({"utc", "etc/utc", "gmt", "etc/gmt", "z", "+00:00", "uct", "zulu"})
+_YEARS_CHECKED = (1990, 2038)
+
+
+def is_utc(zone: str | None) -> bool:
+    return zone is not None and zone.lower() in _UTC
+
+
+class Zone:
+    def __init__(self, name: str | None) -> None:
+        self._name = "UTC" if is_utc(name) else name
+        self.is_relied_on = False
+        """Whether a proof has used what zone this is."""
+
+    def _rules(self) -> ZoneInfo | None:
+        self.is_relied_on = True
+        return _rules_of(self._name) if self._name else None
+
+    def is_utc(self) -> bool:
+        self.is_relied_on = self.is_relied_on or self._name == "UTC"
+        return self._name == "UTC"
+
+    def reading_at(self, instant: datetime) -> datetime | None:
+        rules = self._rules()
+        return instant.astimezone(rules).replace(tzinfo=None) if rules else None
+
+    def shows_once(self, reading: datetime) -> bool:
+        rules = self._rules()
+        return rules is not None and _gain(reading, rules) == timedelta()
+
+    def never_repeats_midnight(self) -> bool:
+        rules = self._rules()
+        return self.is_utc() or (rules is not None and _never_repeats_midnight(rules))
+
+
+@cache
+def _rules_of(name: str) -> ZoneInfo | None:
+    try:
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        return None
+
+
+def _gain(reading: datetime, rules: ZoneInfo) -> timedelta:
+    """Positive where the clock shows `reading` twice, and negative where it skips it."""
+    first, second = (rules.utcoffset(reading.replace(fold=fold)) for fold in (0, 1))
+    return (first or timedelta()) - (second or timedelta())
+
+
+@cache
+def _never_repeats_midnight(rules: ZoneInfo) -> bool:
+    first, last = (datetime(year, 1, 1).toordinal() for year in _YEARS_CHECKED)
+    return all(_gain(datetime.fromordinal(day), rules) <= timedelta() for day in range(first, last))

@@ -1,0 +1,57 @@
+"""What only Postgres's types and names can get wrong."""
+
+import psycopg2
+import pytest
+
+from sandbox import Sandbox
+
+SETUP = """
+    create table sales as select
+        i as id, (array['paid', 'open', null])[1 + i % 3]::varchar(10) as status, i % 4 as shop,
+        i % 7 as qty, (i % 3 / 10.0)::real as share, date '2024-01-01' + i as day
+    from generate_series(1, 200) as i;
+    create view known as select * from sales where status in ('paid', 'open')"""
+ROLLUP = """
+    select status, shop, share, date_trunc('month', day)::date as month, count(*) as n,
+        sum(qty) as units, count(qty) as counted, max(status) as last
+    from sales group by 1, 2, 3, 4"""
+
+
+@pytest.fixture(scope="module")
+def box(new_postgres_database):
+    connection = psycopg2.connect(**new_postgres_database())
+    connection.autocommit = True
+    yield Sandbox(connection, SETUP, {"monthly": ROLLUP})
+    connection.close()
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select count(*) / 3, sum(qty), avg(qty), max(status), sum(qty)::text from sales",
+        "select shop, count(*) from known group by 1",
+        "select extract(quarter from day), count(*) from sales where day < '2024-05-01' group by 1",
+        "select to_char(day, 'YYYY-\"Q\"Q'), count(*) from sales group by 1",
+        "select (select sum(qty) from sales)::int",
+    ],
+)
+def test_names_and_types_are_kept(box, sql):
+    box.routes(sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select sum(qty::numeric(20, 4))::text as units, sum(qty * 1e0) as more from sales",
+        "select count(*) from sales where not ((shop, status) is null)",
+        "select shop, count(*) from sales group by distinct rollup (shop), rollup (shop)",
+        "select count(*) from (select generate_series(1, 2) as copy, shop from sales) as s",
+    ],
+)
+def test_its_own_semantics_hold(box, sql):
+    box.check(sql)
+
+
+def test_percent_placeholders_survive_beside_percent_signs(box):
+    sql = "select count(*) %% 5 as n from sales where status like 'p%%' and shop = %s"
+    assert box.routes(sql, [1]).parameters == [1]
