@@ -64,6 +64,7 @@ class Dialect:
     distinct_set_operation = ""
     array = "[{}]"
     try_cast = "TRY_CAST"
+    regex_operator = "RLIKE"
     semi_join = "LEFT {} JOIN"
 
     # Time. Numbers are positions among a function's arguments.
@@ -136,9 +137,10 @@ class Dialect:
 
     def fold(self, name: str, quoted: bool = True) -> str:
         """The key under which a name is looked up."""
-        if self.case == "insensitive":
-            return name.lower()
-        return name if quoted else name.lower() if self.case == "lower" else name.upper()
+        if quoted and self.case != "insensitive":
+            return name
+        # Only ASCII letters have a case in a name.
+        return (name.encode().upper() if self.case == "upper" else name.encode().lower()).decode()
 
     def stored(self, name: str, quoted: bool) -> str:
         """The name that an alias gives."""

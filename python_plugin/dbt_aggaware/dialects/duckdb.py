@@ -61,6 +61,7 @@ class DuckDB(Dialect):
     sketches = SKETCHES
     count_if = "sum"
     integer_division = "{0} // {1}"
+    regex_operator = "~"
     semi_join = "{} JOIN"
 
     units = vocabulary.UNITS | meanings(

@@ -12,7 +12,7 @@ from dbt_aggaware.sql.terms import ZERO, Term, aggregate, call, form, operation
 from dbt_aggaware.sql.types import Type
 
 TO_CHAR_FIELDS = (
-    ("(?i:FM)|[-/ .,:]", ""),
+    ('(?i:FM)|[-/ .,:]|"[^"\\\\]*"', ""),
     ("(?i:YYYY|YY)", "year"),
     ("(?i:Q)", "quarter"),
     ("(?i:MONTH|MON|MM)", "month"),
@@ -54,6 +54,7 @@ class Postgres(Dialect):
     row_functions = words("generate_series")
     clocks = words("now transaction_timestamp statement_timestamp")
     synonyms = meanings(stddev_samp="stddev", var_samp="variance", bool_and="every", ceil="ceiling")
+    regex_operator = "~"
     array = "ARRAY[{}]"
 
     units = vocabulary.UNITS | meanings(month="mon mons", iso_year="isoyear", decade="decade")
