@@ -19,6 +19,8 @@ PARTS = {
     "overhead": "overhead.measure",
     "refresh": "refresh.measure",
     "interfaces": "interfaces.measure",
+    "service": "service_load.measure",
+    "advisor": "advisor.measure",
     "tpc": "standard_queries.measure",
 }
 

@@ -1,6 +1,7 @@
 """A dashboard on TPC-H, end to end: the rewrite, the freshness check and the query."""
 
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -30,13 +31,13 @@ class Times(NamedTuple):
 
 def on_duckdb(workspace: Workspace) -> Report:
     project = projects.tpch_project(workspace, 10)
-    base_bytes = project.database_file.stat().st_size
+    base_blocks = _used_blocks(project)
     build = timed(lambda: projects.dbt(project, "run"))
     rollups = projects.model_seconds(project)
     with projects.cursors(project) as cursors:
         times = {tile.name: _times(cursors, tile) for tile in projects.tiles()}
         rows = _rows(cursors, rollups) / _rows(cursors, BASES)
-    grown = project.database_file.stat().st_size / base_bytes - 1
+    grown = _used_blocks(project) / base_blocks - 1
     new, repeated = _speed_ups(times, "DuckDB")
     figures = [
         new._replace(goal="at least 100x", met=_ratio(times, "base", "new") >= 100),
@@ -44,7 +45,7 @@ def on_duckdb(workspace: Workspace) -> Report:
         at_most("Rewritten SQL against SQL by hand", _ratio(times, "rewritten", "by_hand"), 1.2),
         _worst_against_hand(times),
         at_most("Rollups' share of the base, in rows", 100 * rows, 5, "%"),
-        at_most("Growth of the database file", 100 * grown, 5, "%"),
+        at_most("Growth of the database, in bytes", 100 * grown, 5, "%"),
         Figure(f"`dbt run` of the {len(rollups)} rollups", duration(build)),
     ]
     seconds = {name: (each.new, each.base) for name, each in times.items()}
@@ -116,7 +117,11 @@ def _ratio(times: dict[str, Times], above: str, below: str) -> float:
     return _mean(times, above) / _mean(times, below)
 
 
-def _rows(cursors: Cursors, tables: dict[str, float] | tuple[str, ...]) -> int:
+def _used_blocks(project: DbtProject) -> int:
+    return int(project.sql("checkpoint; select used_blocks from pragma_database_size()")[0][0])
+
+
+def _rows(cursors: Cursors, tables: Iterable[str]) -> int:
     return sum(cursors.direct(f"select count(*) from {table}")[0][0] for table in tables)
 
 

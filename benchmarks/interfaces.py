@@ -1,8 +1,6 @@
 """One small query and one large, through each way of calling aggaware."""
 
 import json
-import re
-import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -13,6 +11,7 @@ from benchmarks.report import Figure, Report, duration, table
 from benchmarks.timing import medians, unseen
 from benchmarks.workspace import Workspace, program, run
 from dbt_aggaware import Router
+from dbt_projects import DbtProject
 
 Interface = Callable[[str], object]
 
@@ -49,7 +48,7 @@ def measure(workspace: Workspace) -> Report:
             return cursors.routing.last_rewrite
 
         rows.append(_timed("A wrapped cursor, running the query too", execute, 30))
-    with _service(*place) as post:
+    with _posting(project) as post:
         rows.append(_timed("`POST /rewrite`, live", post, 30))
     rows += [
         _timed(
@@ -79,19 +78,15 @@ def _timed(name: str, call: Interface, rounds: int, shows: str = "daily_shipment
 
 
 @contextmanager
-def _service(*options: object) -> Iterator[Interface]:
-    command = [program("aggaware"), "serve", "--port", "0", *map(str, options)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stderr
-            (port,) = re.findall(r":(\d+)$", server.stderr.readline())
-            with closing(HTTPConnection("127.0.0.1", int(port))) as client:
+def _posting(project: DbtProject) -> Iterator[Interface]:
+    with (
+        projects.service(project) as (_, port),
+        closing(HTTPConnection("127.0.0.1", port)) as client,
+    ):
 
-                def post(sql: str) -> bytes:
-                    headers = {"Content-Type": "application/json"}
-                    client.request("POST", "/rewrite", json.dumps({"sql": sql}), headers)
-                    return client.getresponse().read()
+        def post(sql: str) -> bytes:
+            headers = {"Content-Type": "application/json"}
+            client.request("POST", "/rewrite", json.dumps({"sql": sql}), headers)
+            return client.getresponse().read()
 
-                yield post
-        finally:
-            server.terminate()
+        yield post

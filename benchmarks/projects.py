@@ -3,13 +3,14 @@
 import json
 import re
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import datasets
-from benchmarks.workspace import Workspace, run
+from benchmarks.workspace import Workspace, program, run
 from dbt_aggaware import Router
 from dbt_aggaware.verify.answers import difference
 from dbt_aggaware.warehouse.connection import DbapiConnection
@@ -88,6 +89,22 @@ class Cursors:
 def cursors(project: DbtProject) -> Iterator[Cursors]:
     with project.connect() as connection:
         yield Cursors(project, connection)
+
+
+@contextmanager
+def service(project: DbtProject) -> Iterator[tuple[int, int]]:
+    """The process id and the port of a live `aggaware serve`."""
+    command = [program("aggaware"), "serve", "--port", "0", "--profiles-dir", "."]
+    with subprocess.Popen(
+        command, cwd=project.directory, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            greeting = process.stderr.readline() if process.stderr else ""
+            address = re.search(r":(\d+)$", greeting)
+            assert address, greeting
+            yield process.pid, int(address[1])
+        finally:
+            process.terminate()
 
 
 def events_project(workspace: Workspace, rows_sql: str, **config: object) -> DbtProject:

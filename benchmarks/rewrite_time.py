@@ -8,7 +8,6 @@ from functools import partial
 from statistics import fmean
 
 import sqlglot
-from dbt_aggaware.rewrite.rewriter import Rewriter
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
@@ -17,6 +16,7 @@ from benchmarks.many_rollups import NO_ROLLUP, SHAPES, numbered
 from benchmarks.report import Chart, Figure, Report, at_most, duration, short, table
 from benchmarks.timing import medians, unseen
 from benchmarks.workspace import Workspace
+from dbt_aggaware.rewrite.rewriter import Rewriter
 
 SCHEMA = MappingSchema(dict(many_rollups.COLUMNS), dialect="duckdb")
 SIZES = (1, 100, 1000)

@@ -4,13 +4,12 @@ import json
 from statistics import median
 from typing import Any
 
-from dbt_aggaware.rewrite.rewriter import Rewriter
-
 from benchmarks import datasets, projects
 from benchmarks.report import Figure, Report, faster, speed_up
 from benchmarks.timing import medians, timed, unseen
 from benchmarks.workspace import Workspace
 from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Session, Table
+from dbt_aggaware.rewrite.rewriter import Rewriter
 from dbt_projects import DbtProject
 
 DAYS = PRODUCTS = 30

@@ -4,12 +4,11 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from dbt_aggaware.catalog.storage import save_catalog
-
 from benchmarks import CHECKOUT, many_rollups
 from benchmarks.report import Report, at_most, duration
 from benchmarks.timing import children_cpu, medians
 from benchmarks.workspace import Workspace, program, run
+from dbt_aggaware.catalog.storage import save_catalog
 
 QUERY = many_rollups.numbered(many_rollups.SHAPES["monthly trend"], 0)
 

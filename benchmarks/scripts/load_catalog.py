@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import dbt_aggaware.rewrite.rewriter  # noqa: F401  Importing is not loading.
-
 from dbt_aggaware import Router
 
 start = time.perf_counter()

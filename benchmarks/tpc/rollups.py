@@ -51,6 +51,15 @@ STARS = {
     ],
     "inventory": ["date item"],
 }
+# These are nearly as large as their tables. They seldom pay, but put more rewrites to the test.
+FINEST = {
+    "store_sales": "sold_date sold_time item store customer cdemo hdemo addr promo ticket",
+    "catalog_sales": """sold_date sold_time ship_date item bill_customer bill_cdemo bill_addr
+        ship_addr promo warehouse call_center catalog_page order""",
+    "web_sales": """sold_date sold_time ship_date item bill_customer bill_addr ship_customer
+        ship_addr promo warehouse web_site web_page order""",
+    "inventory": "date item warehouse",
+}
 
 
 def definitions(suite: str) -> dict[str, str]:
@@ -67,6 +76,8 @@ def _tpcds() -> dict[str, str]:
     for fact, grains in STARS.items():
         for grain in grains:
             rollups[f"{PREFIXES[fact]}_by_{grain.replace(' ', '_')}"] = _star(fact, grain.split())
+    for fact, grain in FINEST.items():
+        rollups[f"{PREFIXES[fact]}_finest"] = _star(fact, grain.split())
     rollups["ss_by_quantity"] = (
         f"select ss_quantity, {_measures('ss')} from store_sales group by all"
     )
@@ -79,7 +90,7 @@ def _tpcds() -> dict[str, str]:
 
 def _star(fact: str, keys: list[str]) -> str:
     prefix = PREFIXES[fact]
-    columns = (f"{prefix}_{key}_{'number' if key == 'ticket' else 'sk'}" for key in keys)
+    columns = (f"{prefix}_{key}_{'number' if key in ('ticket', 'order') else 'sk'}" for key in keys)
     return f"select {', '.join(columns)}, {_measures(prefix)} from {fact} group by all"
 
 
@@ -87,6 +98,8 @@ def _measures(prefix: str) -> str:
     inputs = {name: f"{prefix}_{name}" for name in INPUTS[prefix].split()}
     if "sales_price" in inputs:
         inputs["paid"] = f"{prefix}_quantity * {prefix}_sales_price"
+        inputs["ext_paid"] = f"{prefix}_quantity * {prefix}_ext_sales_price"
+        inputs["net"] = f"{prefix}_quantity * {prefix}_net_paid"
         inputs["listed"] = f"{prefix}_quantity * {prefix}_list_price"
         inputs["undiscounted"] = f"{prefix}_ext_list_price - {prefix}_ext_discount_amt"
     parts = (f"sum({x}) as {name}_sum, count({x}) as {name}_count" for name, x in inputs.items())

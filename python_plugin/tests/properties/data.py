@@ -108,7 +108,7 @@ def some_rows(random, edges):
     sales = table(
         random.choice([1, 6, 40, 80, 80, 160]),
         sold_at=times + ["infinity"] * (random.random() < 0.02),
-        seen_at=times,
+        seen_at=times + [f"{edge + timedelta(hours=n)}+00" for edge in edges for n in (4.5, 5.5)],
         due_on=days,
         shop_id=[1, 2, 3],
         item_id=[1, 2, 3, 5],

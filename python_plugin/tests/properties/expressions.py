@@ -129,10 +129,11 @@ class Expressions:
             return self.pick(CLOCK_BOUNDS)
         moment = self.pick(self.edges)
         if grain in ("raw", "minute", "hour"):
-            moment += self.pick(OFFSETS) if grain == "raw" else timedelta(hours=self.pick([0, 1]))
-            return self.pick(["«timestamp '{}'»", "«'{}'»", "cast('{}' as timestamp)"]).format(
-                moment
-            )
+            hours = timedelta(hours=self.pick([0, 1, 5, 6]))
+            moment += self.pick(OFFSETS) if grain == "raw" else hours
+            return self.pick(
+                ["«timestamp '{}'»", "«'{}'»", "cast('{}' as timestamp)", "timestamptz '{}+00'"]
+            ).format(moment)
         if self.chance(0.15):
             return f"date_trunc('{grain}', timestamp '{moment + self.pick(OFFSETS)}')"
         day = moment.date()
