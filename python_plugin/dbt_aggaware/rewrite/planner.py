@@ -275,7 +275,9 @@ class Planner:
                 first = first or miss
             else:
                 return Step(match, saving=self._saving(block, match))
-        raise first or Miss("it is made from other rows than the query reads")
+        raise first or Miss(
+            "it has a set operation, grouping sets or a subselect that the query lacks"
+        )
 
     def _by_filtered_measures(
         self, block: Block, summary: Summary, lacking: Lacking

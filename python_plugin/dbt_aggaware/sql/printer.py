@@ -100,6 +100,10 @@ class Printer:
         ]
         positions = {o.term: str(i) for i, o in reversed(list(enumerate(block.outputs, 1)))}
         lines = ["SELECT DISTINCT" if block.distinct else "SELECT", indented(",\n".join(outputs))]
+        if block.keys == () and not (
+            block.grouping_sets or contains(block.result_terms(), "aggregate")
+        ):
+            raise Miss("a grand total with no aggregate cannot be written")
         where = list(block.where)
         tables = [self._join(block, position, where) for position in range(len(block.joins))]
         clauses = [self._conditions("WHERE", where)]

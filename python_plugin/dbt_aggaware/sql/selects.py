@@ -58,7 +58,7 @@ def bind_clauses(
     for _, term in outputs if keys is not None or distinct or order else ():
         if term.op == "refused":
             raise term.value
-    if having and not keys and not scope.has_aggregates:
+    if args.get("having") and not keys and not scope.has_aggregates:
         raise Miss("warehouses differ on HAVING with no grouping and no aggregate")
     if isinstance(select.parent, exp.Exists) and not (limit or distinct or qualify) and keys != ():
         return block._replace(outputs=(Output(None, ONE),), order=())

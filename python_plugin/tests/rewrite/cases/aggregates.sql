@@ -84,7 +84,7 @@ select status, shop_id, sum(price) as revenue from sales group by cube (status, 
 
 -- routes: the same grouping sets
 select shop_id, status, sum(price) as r from sales group by cube (status, shop_id) order by 1, 2, 3;
--- stays: other rows
+-- stays: grouping sets
 select sum(price) from sales;
 
 -- rollup: dressed

@@ -46,6 +46,8 @@ select my_macro(status) from sales group by status;
 select date '2024-01-09' + shop_id * interval '1 day 02:00' as a, date '2024-01-09' + interval '1 day ago' as b,
     .5 * shop_id as c, status ~ 'p.*' as d
 from sales group by status, shop_id;
+-- same: a HAVING that is always true
+select 1 as one from sales having true;
 -- same: a unary plus
 select shop_id, count(*) as n from sales group by 1 order by +2, 1;
 -- same: a cast of a typed literal
