@@ -42,6 +42,15 @@ class DuckDB(Dialect):
         regexp_matches str_split string_split strip_accents strlen strptime suffix time_bucket
         timezone to_days to_hours to_minutes to_months to_seconds to_timestamp to_weeks to_years
         list_prepend list_slice try_strptime unicode xor date_sub datesub
+        acosh array_has asinh atanh bar base64 bin bit_length century cosh damerau_levenshtein
+        editdist3 epoch_ns era factorial format_bytes gamma gcd greatest_common_divisor hamming
+        jaccard jaro_similarity jaro_winkler_similarity json_array json_array_length json_exists
+        json_object json_type json_valid json_value julian lcm lgamma list_concat list_distinct
+        list_has list_has_all list_has_any list_position list_unique md5_number microsecond
+        millennium millisecond nfc_normalize octet_length ord regexp_escape regexp_extract_all
+        regexp_split_to_array round_even signbit sinh str_split_regex string_to_array struct_extract
+        tanh to_base to_base64 to_json to_microseconds to_milliseconds to_quarters url_decode
+        url_encode
     """)
     aggregates = vocabulary.AGGREGATES | words("""
         arg_max arg_min bitstring_agg entropy first group_concat histogram last list mad

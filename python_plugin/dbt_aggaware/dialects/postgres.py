@@ -47,6 +47,12 @@ class Postgres(Dialect):
     scalars = vocabulary.SCALARS | words("""
         btrim date_bin div generate_series make_date make_timestamp octet_length timezone to_date
         to_number to_timestamp trim_scale hll_cardinality hll_union
+        array_length array_position array_to_string bit_length cardinality cosh encode factorial
+        format gcd isfinite json_array_length json_build_array json_build_object
+        json_extract_path_text jsonb_array_length jsonb_build_array jsonb_build_object
+        jsonb_extract_path_text jsonb_typeof justify_days justify_hours justify_interval lcm
+        make_time num_nonnulls num_nulls quote_ident quote_literal regexp_match
+        regexp_split_to_array scale sinh string_to_array tanh to_hex to_json to_jsonb
     """).union(HASHES)
     aggregates = vocabulary.AGGREGATES | words("hll_add_agg hll_union_agg tdigest")
     estimators = words("tdigest_percentile")
