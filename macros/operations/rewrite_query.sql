@@ -23,6 +23,9 @@
     {% set manner = ' (an estimate)' if rewrite.approximate else '' %}
     {% do log('Routed to ' ~ rewrite.rollups | join(', ') ~ manner, info=true) %}
   {% endif %}
+  {% for table in rewrite.preaggregated %}
+    {% do log('Aggregated ' ~ table ~ ' before a join', info=true) %}
+  {% endfor %}
   {% for reason in rewrite.reasons %}
     {% do log('Not routed: ' ~ reason, info=true) %}
   {% endfor %}

@@ -48,7 +48,7 @@ def rewrite(
     adapter: Any, graph: Mapping[str, Any], sql: str, approximate: bool, only: list[str] | None
 ) -> Rewrite:
     """Rewrite against a catalog made on the spot, which is therefore live."""
-    from dbt_aggaware.rewrite.rewriter import Rewriter
+    from dbt_aggaware.routing import Request, Routing
 
     connection = AdapterConnection(adapter._adapter)
     manifest = Manifest(graph, connection.dialect)
@@ -57,7 +57,8 @@ def rewrite(
         catalog = build_catalog(manifest, connection, _target(adapter))
     except AggawareError as error:
         raise CompilationError(f"aggaware: {error}") from error
-    return Rewriter(catalog).rewrite(sql, approximate=bool(approximate), only=only)
+    routing = Routing(catalog, str(_catalog_path(adapter).resolve()), None)
+    return routing.unchecked(Request(sql, None, bool(approximate), only), connection=connection)
 
 
 def _target(adapter: Any) -> Target:

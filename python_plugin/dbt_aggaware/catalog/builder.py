@@ -12,8 +12,11 @@ from dbt_aggaware.catalog.manifest import Manifest, Target, dbt_name, parse_rela
 from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Stamp, Table
 from dbt_aggaware.catalog.records import Records, read_records
 from dbt_aggaware.catalog.rollups import RollupReader
+from dbt_aggaware.catalog.settled import settled_under_views
 from dbt_aggaware.catalog.tables import Tables
 from dbt_aggaware.catalog.views import Views
+from dbt_aggaware.dialects import dialect_named
+from dbt_aggaware.sql.schema import Schema
 from dbt_aggaware.warehouse.cache import cache_dir
 from dbt_aggaware.warehouse.connection import Connection, WarehouseError
 from dbt_aggaware.warehouse.freshness.local import LocalReader, ThoroughReader, databases_of
@@ -55,6 +58,8 @@ def build_catalog(
             known = key_stamps.get(key.relation, ())
             key_stamps[key.relation] = tuple(dict.fromkeys(known + key.stamps))
 
+    schema = Schema(described, dialect_named(connection.dialect))
+    rollups = [replace(each, settled=settled_under_views(each, schema)) for each in rollups]
     return Catalog(
         dialect=connection.dialect,
         session=session,

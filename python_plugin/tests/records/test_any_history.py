@@ -24,7 +24,7 @@ from .support import (
     source,
 )
 
-STEPS = int(os.environ.get("AGGAWARE_HISTORY_STEPS", "18"))
+STEPS = int(os.environ.get("AGGAWARE_HISTORY_STEPS", "13"))
 SEED = int(os.environ.get("AGGAWARE_HISTORY_SEED", "1"))
 
 ROLLUPS = ["stored", "refreshed", "viewed", "regional", "chained", "own_sql", "appended"]
@@ -46,7 +46,7 @@ class History:
         self.project, self.chance = project, chance
         self.newest, self.next_id = datetime(2024, 3, 11), 1000
         self.settings = {"factor": 1, "hidden_shop": 0, "filter": None, "settles": True}
-        self.steps = []
+        self.steps, self.deck = [], []
 
     def write_project(self):
         settings = self.settings
@@ -99,8 +99,17 @@ class History:
         )
 
     def step(self):
-        actions = [self.add_row] * 3 + [self.change_rows] * 2 + [self.run_dbt] * 4
-        self.chance.choice([*actions, self.change_shops, self.spoil_rollup, self.edit])()
+        """Draws from a shuffled deck, so that a short history has every kind of step."""
+        if not self.deck:
+            self.deck = [self.add_row] * 3 + [self.change_rows] * 2 + [self.run_dbt] * 4
+            self.deck += [self.change_shops, self.spoil_rollup, self.edit, self.restate_base]
+            self.chance.shuffle(self.deck)
+        self.deck.pop()()
+
+    def restate_base(self):
+        self.settings["factor"] += 1
+        self.write_project()
+        self.dbt("sales", "--full-refresh")
 
     def add_row(self):
         time = self.newest + timedelta(hours=self.chance.randint(-47, 60))
@@ -158,8 +167,11 @@ class History:
         flags = self.chance.choice([[], [], [], [], ["--full-refresh"], ["--empty"]])
         if flags == ["--empty"]:
             selection = [self.chance.choice(ROLLUPS)]
-        self.steps.append(f"dbt run -s {' '.join(selection + flags)}")
-        self.project.dbt("run", "-s", *selection, *flags)
+        self.dbt(*selection, *flags)
+
+    def dbt(self, *arguments):
+        self.steps.append(f"dbt run -s {' '.join(arguments)}")
+        self.project.dbt("run", "-s", *arguments)
 
     def sql(self, statement):
         self.steps.append(statement)

@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta, timezone
 
+from dbt_aggaware.rewrite.rewriter import Rewriter
+
 from .support import (
     FRESH,
     SETTLED,
@@ -85,6 +87,10 @@ def test_a_view_settles_until_its_sql_or_a_joined_table_changes(project):
     project.sql("update main.raw_sales set amount = 1 where sold_at is null")
     project.dbt("run", "-s", "sales")
     assert snapshot(project) == {"daily": SETTLED, "regional": SETTLED}
+    query = "select shop, sum(amount) from main.sales group by 1 order by 1"
+    rewrite = Rewriter(catalog_of(project)).rewrite(query, only=["daily"])
+    assert rewrite.rollups == ["daily"]
+    assert project.sql(rewrite.sql) == project.sql(query)
 
     project.sql("update main.shops set region = 5")
     assert live(project, "daily") == SETTLED
