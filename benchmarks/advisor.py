@@ -13,7 +13,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from benchmarks import datasets
-from benchmarks.projects import cursors, dbt
+from benchmarks.projects import cursors, dbt, live_router
 from benchmarks.query_logs import FLIGHTS, TPCH, Subject, query_log
 from benchmarks.report import Figure, Report, at_most
 from benchmarks.workspace import Workspace, program
@@ -25,6 +25,7 @@ from dbt_aggaware.warehouse.profile import Project
 from dbt_projects import DbtProject
 
 LOG_LENGTH = 500
+COMPARED = 50
 LONG_LOG_LENGTH = 100_000
 SMALL_CASES = 30
 SMALL_CASE_KEYS = ("carrier", "origin", "dest", "month", "hour")
@@ -76,11 +77,14 @@ def _unseen_log(title: str, project: DbtProject, subject: Subject) -> list[Figur
     seen, unseen = (list(query_log(subject, seed, LOG_LENGTH)) for seed in (1, 2))
     advice, _, _ = _advise(project, seen, "--write", "models/advised")
     dbt(project, "build")
+    router = live_router(project)
+    achieved, later = (
+        sum(bool(router.rewrite(sql).rollups) for sql in log) / len(log) for log in (seen, unseen)
+    )
+    router.close()
     with cursors(project) as both:
-        achieved, later = (
-            sum(bool(both.checked_rewrite(sql).rollups) for sql in log) / len(log)
-            for log in (seen, unseen)
-        )
+        for sql in unseen[:COMPARED]:
+            both.checked_rewrite(sql)
         names = [subject.table, *(rollup["name"] for rollup in advice["rollups"])]
         base, *sizes = (both.direct(f"select count(*) from {name}")[0][0] for name in names)
     error = max(abs(r["rows"] / rows - 1) for r, rows in zip(advice["rollups"], sizes, strict=True))

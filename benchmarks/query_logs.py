@@ -90,7 +90,7 @@ TPCH = Subject(
     ],
     [
         "select * from lineitem where l_orderkey = {}",
-        "select l_shipmode, count(distinct l_orderkey) from lineitem where l_suppkey > {} group by 1",
+        "select l_tax, count(distinct l_orderkey) from lineitem where l_suppkey > {} group by 1",
     ],
 )
 

@@ -1,21 +1,18 @@
 """The service under 50 clients for a minute, while its catalog is replaced again and again."""
 
 import json
-import re
-import subprocess
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median, quantiles
 
 from benchmarks import datasets
-from benchmarks.projects import dbt, declare, events_project
+from benchmarks.projects import dbt, declare, events_project, service
 from benchmarks.report import Figure, Report, at_most, duration
 from benchmarks.timing import unseen
-from benchmarks.workspace import Workspace, program
+from benchmarks.workspace import Workspace
 from dbt_aggaware.catalog.storage import CATALOG_FILE, load_catalog, save_catalog
 
 CLIENTS = 50
@@ -34,7 +31,7 @@ def measure(workspace: Workspace) -> Report:
     path = project.directory / "target" / CATALOG_FILE
     catalog = load_catalog(path)
     memory = []
-    with _service(project.directory) as (process, port), ThreadPoolExecutor(CLIENTS) as pool:
+    with service(project) as (process, port), ThreadPoolExecutor(CLIENTS) as pool:
         start = time.monotonic()
         end = start + workspace.scaled(SECONDS)
         clients = [pool.submit(_client, port, end) for _ in range(CLIENTS)]
@@ -61,20 +58,6 @@ def measure(workspace: Workspace) -> Report:
             Figure("99th percentile", duration(quantiles(times, n=100)[-1])),
         ]
     )
-
-
-@contextmanager
-def _service(folder: Path) -> Iterator[tuple[int, int]]:
-    """A live service, and its process and port."""
-    command = [program("aggaware"), "serve", "--port", "0", "--profiles-dir", "."]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            greeting = process.stderr.readline() if process.stderr else ""
-            address = re.search(r":(\d+)$", greeting)
-            assert address, greeting
-            yield process.pid, int(address[1])
-        finally:
-            process.terminate()
 
 
 def _client(port: int, end: float) -> list[tuple[float, bool]]:

@@ -20,6 +20,7 @@ PAIRS_UP_TO = 8
 """With no more than this chosen, exchanges of two at once are tried too."""
 INTRUDERS = 12
 MOST_PASSES = 6
+BATCH = 64
 
 
 class Budget(NamedTuple):
@@ -39,6 +40,17 @@ def choose(
 
 def benefit(savings: Floats, chosen: list[int]) -> float:
     return float(savings[:, chosen].max(axis=1, initial=0).sum(dtype=float))
+
+
+def gains_over(saved: Floats, savings: Floats, demands: NDArray[np.intp]) -> Floats:
+    """What each candidate would add for these demands. Small batches stay in the cache."""
+    gains = np.zeros(savings.shape[1])
+    for start in range(0, len(demands), BATCH):
+        batch = demands[start : start + BATCH]
+        offers = savings[batch]
+        offers -= saved[batch, None]
+        gains += np.maximum(offers, 0, out=offers).sum(axis=0, dtype=float)
+    return gains
 
 
 class _State(NamedTuple):
@@ -130,7 +142,5 @@ class _Search:
         """Only the demands whose saving changes are looked at again."""
         saved = self._savings[:, chosen].max(axis=1, initial=0)
         changed = np.flatnonzero(saved != state.saved)
-        offers = self._savings[changed]
-        now, before = saved[changed, None], state.saved[changed, None]
-        change = (np.maximum(offers, now) - now) - (np.maximum(offers, before) - before)
-        return _State(chosen, saved, state.gains + change.sum(axis=0, dtype=float))
+        now, before = (gains_over(each, self._savings, changed) for each in (saved, state.saved))
+        return _State(chosen, saved, state.gains + now - before)

@@ -63,7 +63,7 @@ def _read_file(path: Path, dialect: str) -> Iterator[Query]:
     if re.match(r'\s*\{"aggaware_log"', text):
         for decision in read_decisions(path):
             yield Query(decision.sql, approximate=decision.approximate)
-    elif re.match(r"\s*(\[|\{[^{%#])", text):
+    elif "json" in path.suffix.lower() or re.match(r"\s*(\[|\{[^{%#])", text):
         yield from _read_json(path, text)
     elif path.suffix.lower() in (".csv", ".tsv"):
         yield from _read_csv(path, text)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbt_aggaware.advisor.candidates import Candidates, Place
-from dbt_aggaware.advisor.choice import Budget, Floats, benefit, choose
+from dbt_aggaware.advisor.choice import Budget, Floats, benefit, choose, gains_over
 from dbt_aggaware.advisor.lattice import serves
 from dbt_aggaware.advisor.needs import Need
 from dbt_aggaware.advisor.stars import Proposal, Star
@@ -91,14 +91,14 @@ class Market:
     def _rows(self) -> Floats:
         return np.array([found.sizes[grain] for found, grain in self._candidates], float)
 
-    def _savings(self) -> Floats:
+    def _savings(self, among: list[int] | slice = slice(None)) -> Floats:
         """The share of each demand's work that is spared, times its weight."""
         bases = np.array([found.base_rows for found, _ in self._candidates], float)
         fits = self._rows() <= [found.largest for found, _ in self._candidates]
         shares = np.where(fits, self._rows() / bases, 1).astype(np.float32)
-        savings: Floats = self._reading.astype(np.float32)
-        savings *= -shares
-        savings += self._reading > 0
+        savings: Floats = self._reading[:, among].astype(np.float32)
+        savings *= -shares[among]
+        savings += self._reading[:, among] > 0
         savings *= self._weights
         return np.maximum(savings, 0, out=savings)
 
@@ -137,13 +137,13 @@ class Market:
         rows, found = self._rows(), []
         for leaving in sorted(chosen, key=lambda at: -rows[at])[: RUNNERS_UP // 2]:
             others = savings[:, [at for at in chosen if at != leaving]].max(axis=1, initial=0)
-            gains = np.maximum(savings - others[:, None], 0).sum(axis=0)
+            gains = gains_over(others, savings, np.arange(len(others)))
             gains[chosen] = 0
             found += [int((gains * (rows <= rows[leaving] * share)).argmax()) for share in (0.7, 1)]
         return found
 
     def proposals(self, chosen: list[int]) -> list[Proposal]:
-        offers = self._savings()[: len(self._logged), chosen]
+        offers = self._savings(chosen)[: len(self._logged)]
         proposals = []
         for place, at in enumerate(chosen):
             found, grain = self._candidates[at]
@@ -153,12 +153,12 @@ class Market:
         return proposals
 
     def obstacles(self, chosen: list[int], budget: Budget) -> dict[Options, str]:
-        rows = np.flatnonzero(self._savings()[: len(self._logged), chosen].any(axis=1))
+        rows = np.flatnonzero(self._savings(chosen)[: len(self._logged)].any(axis=1))
         served = {options for row in rows for options in self._logged[row]}
-        room = budget.rows - self._rows()[chosen].sum() if len(chosen) < budget.rollups else 0
+        room = budget.rows - self._rows()[chosen].sum() if len(chosen) < budget.rollups else None
         return {each: self._obstacle(each, room) for each in self._wishes if each not in served}
 
-    def _obstacle(self, options: Sequence[Need], room: float) -> str:
+    def _obstacle(self, options: Sequence[Need], room: float | None) -> str:
         sized = [(self._stars[need.star], need) for need in options if need.star in self._stars]
         sizes = [
             (f.estimate(f.placed[need].grain), f.largest) for f, need in sized if need in f.placed
@@ -168,6 +168,8 @@ class Market:
             return blocked[-1]
         if sizes and all(rows > largest for rows, largest in sizes):
             return "its keys together make too many rows for a rollup"
-        if sizes and all(rows > room for rows, _ in sizes):
-            return "the budget is better spent on other queries"
+        if sizes and room is None:
+            return "it would take more rollups than --max-rollups allows"
+        if sizes and all(rows > (room or 0) for rows, _ in sizes):
+            return "the rows that --max-rows allows are better spent on other queries"
         return "it is too rare or too cheap to be worth a rollup"

@@ -127,7 +127,9 @@ class Analyser:
         tables = {
             j.source: j.source.table for j in block.joins if j.source.table and not j.source.query
         }
-        fact = max(tables, key=lambda source: self._bases.rows(tables[source]))
+        measured = sources_in(*(t for t in subterms(block.result_terms()) if t.op == "aggregate"))
+        # The largest table holds the facts, unless a rather smaller one holds the measures.
+        fact = max(tables, key=lambda s: self._bases.rows(tables[s]) * (4 if s in measured else 1))
         if refusal := self._bases.refusal(tables[fact]):
             raise Miss("{}", refusal)
         links = self._joins_to_store(block, fact, tables)

@@ -19,7 +19,7 @@ from dbt_aggaware.warehouse.connection import Connection
 USUAL_SHARE = 0.1
 """Of the bases' rows, which is the budget unless one is given."""
 LARGEST_SHARE = 0.5
-USUAL_ROLLUPS = 20
+USUAL_ROLLUPS = 30
 MOST_STARS = 24
 
 

@@ -20,7 +20,7 @@ from dbt_aggaware.sql.terms import ROW_COUNT, Term, form
 from dbt_aggaware.warehouse.connection import Connection, WarehouseError
 
 SAMPLE_ROWS = 100_000
-SAMPLE_CELLS = 2_000_000
+SAMPLE_CELLS = 1_200_000
 GLANCE_ROWS = 8_000
 ROWS_TO_A_GROUP = 10
 

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=count,
         help="in all the new rollups together (default: a tenth of their bases' rows)",
     )
-    add("--max-rollups", metavar="N", type=count, help="how many new ones (default: 20)")
+    add("--max-rollups", metavar="N", type=count, help="how many new ones (default: 30)")
     add("--approximate", action="store_true", help="take every query to accept estimates")
     add("--write", metavar="DIR", type=Path, help="write the models here; no file is overwritten")
     add("--json", action="store_true", help="print the advice as JSON")

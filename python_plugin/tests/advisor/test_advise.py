@@ -69,7 +69,7 @@ ESTIMATED = (
 UNSERVED = {
     "select * from sales where id = 1": "single rows",
     "select id, sum(amount) as a from sales group by 1": "needs each id, and 20,000 are too many",
-    "select sum(cast(code as int) * id) as a from sales where code = '5'": "fails on the whole table",
+    "select sum(cast(code as int) * id) from sales where code = '5'": "fails on the whole table",
     "select max(id || '{{ 1 / 0 }}') as a from sales": "would read as a template",
     "select count(*) as n from elsewhere": "no table of this project",
 }
