@@ -7,6 +7,7 @@ from functools import partial
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.measures import measure_of
 from dbt_aggaware.sql.blocks import Block
+from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import (
@@ -26,7 +27,7 @@ from dbt_aggaware.sql.terms import (
 def one_level(block: Block, dialect: Dialect) -> Block | None:
     """The block merged with the subselects under it, as far as they go. None if none does."""
     merged = None
-    while step := _flattened(merged or block) or _collapsed(merged or block, dialect):
+    while step := _flattened(merged or block, dialect) or _collapsed(merged or block, dialect):
         merged = step
     return merged
 
@@ -40,7 +41,7 @@ def may_narrow(block: Block) -> bool:
     return bool(is_cut or block.where or block.keys is not None)
 
 
-def _flattened(block: Block) -> Block | None:
+def _flattened(block: Block, dialect: Dialect) -> Block | None:
     """A projection and filter over one aggregating subselect, as that subselect with a HAVING."""
     source = block.joins[0].source if len(block.joins) == 1 else None
     inner = source.query if source else None
@@ -69,6 +70,8 @@ def _flattened(block: Block) -> Block | None:
     inlined = partial(replace, replacement=columns.get)
     result, filters = block.with_result_terms(inlined), [inlined(term) for term in block.where]
     if inner.keys == () and not contains(result.result_terms(), "aggregate"):
+        return None
+    if inner.having and may_fail(filters, dialect):
         return None
     on_keys = [term for term in filters if inner.keys and not contains([term], "aggregate")]
     return inner._replace(

@@ -374,8 +374,4 @@ class Partials:
         others = operation("-", self.count(()), call("coalesce", self.count(test), ZERO))
         if otherwise != ZERO:
             total = operation("+", total, operation("*", self._widened(otherwise, wanted), others))
-        return (
-            total
-            if is_never_null
-            else operation("case", operation("=", others, ZERO), chosen, total)
-        )
+        return operation("case", operation("=", others, ZERO), chosen, total)

@@ -17,6 +17,7 @@ from dbt_aggaware.rewrite.result import Statistics
 from dbt_aggaware.rewrite.setting import Setting
 from dbt_aggaware.rewrite.summary import Summary
 from dbt_aggaware.sql.blocks import Block, Join, Output, Source
+from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import Term, columns_in, contains, sources_in
@@ -46,6 +47,8 @@ def aggregated_early(
     demand = demand_of(rest, [source], dialect)
     if demand.estimates or not (demand.keys or by_grain):
         raise Miss("there is nothing to group by, or an estimate to keep")
+    if may_fail(demand.aggregates, dialect):
+        raise Miss("an aggregate could fail on rows that the joins drop")
     outputs = [
         Output(
             key.value[1],

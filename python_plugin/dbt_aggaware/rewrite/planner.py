@@ -275,9 +275,13 @@ class Planner:
                 first = first or miss
             else:
                 return Step(match, saving=self._saving(block, match))
-        raise first or Miss(
-            "it has a set operation, grouping sets or a subselect that the query lacks"
-        )
+        if first is None and any(join.source.query for join in summary.block.joins):
+            first = Miss(
+                "it has a set operation, grouping sets or a subselect that the query lacks"
+            )
+        if first:
+            raise first
+        return None
 
     def _by_filtered_measures(
         self, block: Block, summary: Summary, lacking: Lacking

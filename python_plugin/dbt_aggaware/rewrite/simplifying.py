@@ -66,7 +66,9 @@ def _is_never_repeated(source: Source, block: Block, setting: Setting) -> bool:
                 for t in (block.where if kind == "inner" else on)
                 if sources_in(t) <= fixed | {each}
             ]
-            if each not in fixed and matches_at_most_once(each, known, setting):
+            # Whether a left join pads a row depends on all of its condition.
+            is_decided = kind == "inner" or len(known) == len(on)
+            if each not in fixed and is_decided and matches_at_most_once(each, known, setting):
                 fixed.add(each)
     return len(fixed) == len(block.joins) and not block.is_rigid
 

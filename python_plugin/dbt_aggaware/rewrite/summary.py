@@ -124,10 +124,11 @@ class Summary:
         while self._keeps_value(term):
             term = term.args[0]
         if term.op == "call" and term.value == "coalesce" and term.args[1:] == (ZERO,):
-            term = with_zero_inside(term.args[0]) or term
+            # The one row of a grand total may stand for no rows.
+            term = (self.keys and with_zero_inside(term.args[0])) or term
         if term.op == "aggregate" and (measure := measure_of(term, self.dialect)):
-            if term is not stored.term and measure.function != "count":
-                stored = stored._replace(type=type_of(term, self.dialect))
+            if term is not stored.term:
+                stored = stored._replace(term=term, type=type_of(term, self.dialect))
                 if not stored.type.sql:
                     return
             key = (measure.function, measure.argument and canonical(measure.argument))

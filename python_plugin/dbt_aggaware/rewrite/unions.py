@@ -9,9 +9,11 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
+from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.rewrite.translation import Translation
 from dbt_aggaware.sql.blocks import Block, Join, Output, SetOperation, Source
 from dbt_aggaware.sql.constants import time_literal, time_of
+from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.grains import ceiling, floor, following
 from dbt_aggaware.sql.implication import Premises
 from dbt_aggaware.sql.inference import cast_to, type_of
@@ -21,6 +23,7 @@ from dbt_aggaware.sql.terms import (
     NEGATED,
     ONE,
     ROW_COUNT,
+    TRUE,
     ZERO,
     Term,
     all_of,
@@ -30,6 +33,7 @@ from dbt_aggaware.sql.terms import (
     operation,
     replace,
     sources_in,
+    subterms,
 )
 from dbt_aggaware.sql.time_functions import reading_of
 from dbt_aggaware.sql.types import Type
@@ -44,6 +48,7 @@ class Union:
         self.guard: Term | None = None
         """A condition on the session, without which the base is read instead."""
         self.fallback: Block | None = None
+        self._is_unsettled = False
 
     @property
     def splits_rows(self) -> bool:
@@ -123,6 +128,7 @@ class Union:
                 time,
                 advice="add {0} to its fields",
             )
+        self._is_unsettled = True
         self._bounds.append(operation("<", time, time_literal(edge, of)))
 
     def translate_bounds(self) -> list[Term]:
@@ -144,6 +150,8 @@ class Union:
         used = list(self._translate.used.values())
         if not used:
             raise Miss("the query reads none of its columns")
+        if missing or self._is_unsettled:
+            self._check_is_safe_on_other_rows(used)
         stored = Block(
             (Join(rollup),),
             tuple(Output(s.name, rollup.column(s.name)) for s in used),
@@ -171,6 +179,22 @@ class Union:
         return Source(
             rollup.alias, {s.name: types[s.name] for s in used}, query=query, is_final=True
         )
+
+    def _check_is_safe_on_other_rows(self, used: list[Stored]) -> None:
+        """The base's side may compute what can fail only if the query does so on every row."""
+        cover, block = self._cover, self._cover.block
+        aggregates = [t for t in subterms(block.result_terms()) if t.op == "aggregate"]
+        inputs = [arg for term in aggregates if term.args[0] == TRUE for arg in term.args]
+        is_alone = len(block.joins) == len(cover.pairing)
+        computed = set(map(cover.canonical, (*(block.keys or ()), *inputs))) if is_alone else set()
+        sketches = [stored for stored, _ in cover.summary.sketches]
+        for stored in used:
+            term = cover.summary.canonical(stored.term)
+            needed = [
+                t for t in (term.args if term.op == "aggregate" else [term]) if t not in computed
+            ]
+            if stored not in sketches and may_fail(needed, self._dialect):
+                raise Miss("{} could fail on rows that it does not hold", stored.term)
 
     def _remainder(self, conditions: list[Term]) -> list[list[Term]]:
         """Disjoint filters for the rows on which some condition is not true."""

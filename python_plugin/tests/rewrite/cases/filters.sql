@@ -42,3 +42,21 @@ select device.os as os, props ->> 'page' as page, count(*) as n from sales group
 
 -- routes: fields of structs and JSON
 select s.device.os, count(*) as n from sales s where (props ->> 'page') = 'p1' group by 1;
+
+-- setup:
+create table coded as select shop_id, qty, price, case when shop_id > 1 then '7' else 'x' end as code from sales;
+-- rollup: clean
+select shop_id, sum(code::int) as total, sum(qty * 1000000000::bigint) as large, count(*) as n from coded where shop_id > 1 group by 1;
+-- rollup: by_code
+select code, count(*) as n from coded group by 1;
+-- rollup: nothing
+select coalesce(sum(qty), 0) as units from coded where shop_id = 9;
+
+-- same: the base's side of a union would fail where the query is guarded
+select sum(case when shop_id > 1 then code::int end) as total from coded;
+-- same: a filter that only HAVING keeps from failing
+select code from (select code, count(*) as n from coded group by 1 having count(*) > 200) where code::int > 0;
+-- same: an early aggregate would fail on rows that the join drops
+select sum(code::int) as total from (select * from coded union all select * from coded) u join items i on i.id = u.shop_id;
+-- same: a stored zero stands for no rows
+select sum(coalesce(qty, 0)) as units from coded where shop_id = 9;
