@@ -1,6 +1,8 @@
 import json
 import shutil
 
+from warehouse import ADAPTER
+
 from dbt_aggaware import Router
 
 TOTAL = "select count(*) as trips from bikes.trips where station_id > 0"
@@ -43,3 +45,16 @@ def test_advise_sizes_a_rollup_from_the_data(warehouse, tmp_path):
         warehouse.sql("select pass, max(id) as last_id from bikes.trips group by 1;" * 3)
     )
     assert "pass" in warehouse.aggaware("advise", log)
+
+
+def test_a_wrapped_connection_routes(warehouse):
+    with warehouse.project.connect() as connection:
+        driver = connection.open().driver
+        if ADAPTER == "bigquery":
+            from google.cloud.bigquery import dbapi
+
+            driver = dbapi.Connection(driver, prefer_bqstorage_client=False)
+        cursor = Router.from_project().wrap(driver).cursor()
+        cursor.execute(warehouse.sql(TOTAL))
+        assert [tuple(row) for row in cursor.fetchall()] == connection.rows(warehouse.sql(TOTAL))
+        assert cursor.last_rewrite.rollups, cursor.last_rewrite.reasons

@@ -1,6 +1,6 @@
 """Each query in queries/ is rewritten by `dbt run-operation`, then run both ways.
 
-A query's heading names the rollup that it must read, or `base` if it must stay as it is.
+A query's heading names the rollup that it must read, `any`, or `base` if it must stay as it is.
 """
 
 import json
@@ -40,7 +40,8 @@ def test_a_query_gives_the_same_answer(warehouse, rewritten, case):
     if case.rollup == "base":
         assert rewritten[case] == warehouse.sql(case.sql)
         return
-    assert case.rollup in rewritten[case], warehouse.aggaware("explain", case.sql)
+    heading = "/* aggaware: reads " + ("" if case.rollup == "any" else case.rollup)
+    assert rewritten[case].startswith(heading), warehouse.aggaware("explain", case.sql)
     # One estimate is no yardstick for another.
     exact = case.sql.replace("approx_count_distinct(", "count(distinct ")
     original = warehouse.run(case.sql)
@@ -53,5 +54,5 @@ def test_the_operation_prints_only_sql_when_quiet(warehouse):
     sql = warehouse.dbt(
         "-q", "run-operation", "aggaware.rewrite_query", "--args", json.dumps(fields)
     )
-    assert "daily_trips" in sql or "district_months" in sql
+    assert sql.startswith("/* aggaware: reads ")
     assert sum(trips for _, trips in warehouse.run(sql).rows) == 10_000

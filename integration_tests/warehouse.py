@@ -22,7 +22,7 @@ class Warehouse:
         self.is_real = is_real
 
     @cached_property
-    def _project(self):
+    def project(self):
         return Project()
 
     def sql(self, text):
@@ -32,6 +32,10 @@ class Warehouse:
     def dbt(self, *arguments, fails=False):
         with redirect_stdout(io.StringIO()) as output:
             result = dbtRunner().invoke([*arguments, "--no-use-colors"])
+        if ADAPTER == "duckdb":
+            from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+
+            DuckDBConnectionManager.close_all_connections()
         assert result.success != fails, f"{result.exception or ''}\n{output.getvalue()}"
         return output.getvalue()
 
@@ -41,7 +45,7 @@ class Warehouse:
         return output.getvalue()
 
     def run(self, sql, write=False):
-        with self._project.connect(write=write) as connection:
+        with self.project.connect(write=write) as connection:
             answer = connection.run(self.sql(sql))
         if ADAPTER != "bigquery" or self.is_real or write:
             return answer

@@ -8,7 +8,7 @@ import re
 import sys
 
 import uvicorn
-from fakesnow import info_schema, transforms
+from fakesnow import info_schema, server, transforms
 from fakesnow.cursor import FakeSnowflakeCursor
 from fakesnow.instance import FakeSnow
 from sqlglot import exp
@@ -19,6 +19,7 @@ STAND_INS = {
     "listed(x)": "_stand_in_pack(list(to_json(x)) filter (x is not null))",
     "joined(s)": "_stand_in_pack(flatten(list(_stand_in_items(s))))",
     "size(s)": "len(list_distinct(_stand_in_items(s)))",
+    "hash(a, b := 0, c := 0, d := 0, e := 0)": "(hash(a, b, c, d, e) >> 1)::bigint",
     "hll(x)": "count(distinct x)",
     "approx_count_distinct(x)": "count(distinct x)",
     "hll_accumulate(x)": "_stand_in_listed(x)",
@@ -128,9 +129,17 @@ def run_and_note_change(cursor, statement, *rest):
             )
 
 
+class FinalError(server.ServerError):
+    """The connector would retry a status of 500 for ever."""
+
+    def __init__(self, status_code, code, message):
+        super().__init__(200 if status_code == 500 else status_code, code, message)
+
+
 if __name__ == "__main__":
     FakeSnow.connect, info_schema.per_db_creation_sql = connect_with_stand_ins, create_metadata
     FakeSnowflakeCursor.execute, FakeSnowflakeCursor._execute = execute_mended, run_and_note_change
     FakeSnowflakeCursor._transform = name_outputs_and_transform
     transforms.numeric_agg_implicit_cast = lambda node: node  # It sums decimals as doubles.
-    uvicorn.run("fakesnow.server:app", host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")
+    server.ServerError = FinalError
+    uvicorn.run(server.app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")

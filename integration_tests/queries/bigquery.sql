@@ -10,11 +10,14 @@ select mod(station_id, 2) as station_id, countif(minutes >= 30) as long_trips fr
 select station_id, approx_count_distinct(rider_id) as riders from bikes.trips group by 1;
 
 -- monthly_sketches, estimated: sketch and estimate as one expression
-select hll_count.extract(hll_count.init(rider_id)) as riders,
-    kll_quantiles.extract_point_float64(kll_quantiles.init_float64(distance), 0.9) as far
+select hll_count.extract(hll_count.init(rider_id)) as riders
 from bikes.trips;
 
--- monthly_sketches, estimated: approx_quantiles
+-- station_quantiles, estimated: sketch and quantile as one expression
+select kll_quantiles.extract_point_float64(kll_quantiles.init_float64(distance), 0.9) as far
+from bikes.trips;
+
+-- station_quantiles, estimated: approx_quantiles
 select station_id, approx_quantiles(distance, 4) as quartiles, approx_quantiles(minutes, 100)[offset(90)] as slow
 from bikes.trips group by 1;
 

@@ -30,7 +30,7 @@ from bikes.trips group by 1;
 select cast(started_at as date) as day, count(*) as trips from bikes.trips
 where started_at >= '2024-01-01' and started_at < '2024-02-01' group by 1;
 
--- daily_trips: a range that cuts days
+-- any: a range that cuts days
 select count(*) as trips, sum(fare) as fares from bikes.trips
 where started_at >= '2023-12-21 06:30:00' and started_at <= '2024-03-01 00:00:00';
 
@@ -39,7 +39,7 @@ select s.district, sum(t.fare) as fares, sum(s.docks) as docks, count(*) as trip
 from bikes.trips as t left join bikes.stations as s on s.id = t.station_id group by 1;
 
 -- daily_trips: a window over a CTE
-with busy as (select station_id, count(*) as trips from bikes.trips group by 1 having count(*) > 200)
+with busy as (select station_id, count(fare) as trips from bikes.trips group by 1 having count(*) > 200)
 select station_id, rank() over (order by trips desc) as place from busy;
 
 -- daily_trips: grouping sets

@@ -6,20 +6,23 @@ from bikes.trips group by all;
 select station_id, approx_count_distinct(rider_id) as riders from bikes.trips group by 1;
 
 -- monthly_sketches, estimated: sketch and estimate as one expression
-select hll_sketch_estimate(hll_sketch_agg(rider_id)) as riders,
-    kll_sketch_get_quantile_double(kll_sketch_agg_double(distance), 0.9) as far
+select hll_sketch_estimate(hll_sketch_agg(rider_id)) as riders
 from bikes.trips;
 
--- monthly_sketches, estimated: percentile_approx, at an accuracy that the sketch has
+-- station_quantiles, estimated: sketch and quantile as one expression
+select kll_sketch_get_quantile_double(kll_sketch_agg_double(distance), 0.9) as far
+from bikes.trips;
+
+-- station_quantiles, estimated: percentile_approx, at an accuracy that the sketch has
 select percentile_approx(distance, 0.9, 50) as far, percentile_approx(minutes, 0.75, 50) as slow from bikes.trips;
 
 -- base: percentile_approx promises more than the sketch has
 select percentile_approx(distance, 0.9) as far from bikes.trips;
 
--- monthly_sketches, estimated: a median, when asked
+-- station_quantiles, estimated: a median, when asked
 select /* aggaware: approximate */ median(distance) as middle, percentile(minutes, 0.75) as slow from bikes.trips;
 
--- monthly_sketches, estimated: the quantile of no rows
+-- station_quantiles, estimated: the quantile of no rows
 select /* aggaware: approximate */ median(distance) as middle from bikes.trips where station_id = 99;
 
 -- station_top_passes, estimated: approx_top_k

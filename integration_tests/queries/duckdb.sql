@@ -9,15 +9,15 @@ from bikes.trips group by 1, 2;
 -- monthly_sketches, estimated: approx_count_distinct
 select station_id, approx_count_distinct(rider_id) as riders from bikes.trips group by 1;
 
--- monthly_sketches, estimated: approx_quantile keeps its input's type
+-- station_quantiles, estimated: approx_quantile keeps its input's type
 select approx_quantile(distance, 0.9) as far, approx_quantile(minutes, 0.75) as slow from bikes.trips;
 
--- monthly_sketches, estimated: medians and percentiles, when asked
+-- station_quantiles, estimated: medians and percentiles, when asked
 select /* aggaware: approximate */ station_id, median(distance) as middle,
     quantile_cont(distance, 0.25) as low, percentile_disc(0.75) within group (order by distance) as high
 from bikes.trips group by 1;
 
--- monthly_sketches, estimated: the quantile of no rows
+-- station_quantiles, estimated: the quantile of no rows
 select approx_quantile(distance, 0.5) as middle from bikes.trips where station_id = 99;
 
 -- base: an exact median

@@ -6,21 +6,24 @@ from bikes.trips group by 1, 2;
 select station_id + 1, count(*)::text, sum(fare) / 2, coalesce(max(fare), 0), extract(year from started_at)
 from bikes.trips group by 1, 5;
 
--- daily_trips: a column wins over an alias
+-- any: a column wins over an alias
 select station_id % 2 as station_id, count(*) as "Trips" from bikes.trips group by station_id;
 
--- monthly_sketches, estimated: medians and percentiles, when asked
+-- station_quantiles, estimated: medians and percentiles, when asked
 select /* aggaware: approximate */ percentile_cont(0.5) within group (order by distance) as middle,
     percentile_disc(0.75) within group (order by minutes) as slow
 from bikes.trips where station_id < 5;
 
--- monthly_sketches, estimated: the quantile of no rows
+-- station_quantiles, estimated: the quantile of no rows
 select /* aggaware: approximate */ percentile_cont(0.5) within group (order by distance) as middle
 from bikes.trips where station_id = 99;
 
 -- monthly_sketches, estimated: sketch and estimate as one expression
-select hll_cardinality(hll_add_agg(hll_hash_bigint(rider_id))) as riders,
-    tdigest_percentile(distance, 100, 0.9) as far
+select hll_cardinality(hll_add_agg(hll_hash_bigint(rider_id))) as riders
+from bikes.trips where station_id > 1;
+
+-- station_quantiles, estimated: sketch and quantile as one expression
+select tdigest_percentile(distance, 100, 0.9) as far
 from bikes.trips where station_id > 1;
 
 -- base: an exact median

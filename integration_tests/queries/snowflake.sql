@@ -2,21 +2,24 @@
 select date_trunc(month, started_at) as month, date_trunc('week', started_at) as week, sum(fare) as fares
 from bikes.trips group by 1, 2;
 
--- daily_trips: quoted names
+-- any: quoted names
 select "STATION_ID", count(*) as "Trips" from bikes."TRIPS" group by 1;
 
 -- monthly_sketches, estimated: approx_count_distinct and hll
 select station_id, approx_count_distinct(rider_id) as riders, hll(pass) as passes from bikes.trips group by 1;
 
 -- monthly_sketches, estimated: sketch and estimate as one expression
-select hll_estimate(hll_accumulate(rider_id)) as riders,
-    approx_percentile_estimate(approx_percentile_accumulate(distance), 0.9) as far
+select hll_estimate(hll_accumulate(rider_id)) as riders
 from bikes.trips;
 
--- monthly_sketches, estimated: approx_percentile
+-- station_quantiles, estimated: sketch and quantile as one expression
+select approx_percentile_estimate(approx_percentile_accumulate(distance), 0.9) as far
+from bikes.trips;
+
+-- station_quantiles, estimated: approx_percentile
 select station_id, approx_percentile(distance, 0.9) as far from bikes.trips group by 1;
 
--- monthly_sketches, estimated: a median, when asked
+-- station_quantiles, estimated: a median, when asked
 select /* aggaware: approximate */ median(distance) as middle from bikes.trips;
 
 -- station_top_passes, estimated: approx_top_k

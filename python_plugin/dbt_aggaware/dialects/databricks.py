@@ -112,9 +112,7 @@ class Databricks(Dialect):
                 return f"{name}({', '.join(map(printed, each.expressions))})"
             raise Miss("the name that the warehouse gives to {} is not known: add an alias", text)
 
-        # sqlglot drops a unary plus, and Spark does not.
-        has_unary_plus = text.count("+") > len(list(node.find_all(exp.Add)))
-        return super().unaliased_name(text, node) if has_unary_plus else printed(node)
+        return printed(node)
 
     def type_from(self, node: exp.DataType) -> Type:
         found = super().type_from(node)

@@ -36,7 +36,8 @@ _COUNT_DISTINCT = Aggregate("count", distinct=True)
 
 def by_bucket(block: Block, dialect: Dialect) -> Block | None:
     """The block in two levels, of which the lower is its one source."""
-    if BITMAP not in dialect.sketches or block.keys is None or block.grouping_sets:
+    keys = block.keys
+    if BITMAP not in dialect.sketches or keys is None or block.grouping_sets:
         return None
     block = block.with_result_terms(lambda term: replace(term, lambda t: _as_quotient(t, dialect)))
     aggregates = dict.fromkeys(t for t in subterms(block.result_terms()) if t.op == "aggregate")
@@ -48,14 +49,14 @@ def by_bucket(block: Block, dialect: Dialect) -> Block | None:
     if type_of(value, dialect).scale != 0:
         return None
 
-    lower = {key: key for key in block.keys}
+    lower = {key: key for key in keys}
     for term in aggregates:
         lower[term] = _bits_set(term, dialect) if term in distinct else term
     names = {term: dialect.stored(f"part_{at}", quoted=False) for at, term in enumerate(lower, 1)}
     outputs = tuple(Output(names[term], part) for term, part in lower.items())
-    keys = (*block.keys, call(BUCKET, value))
+    finer = (*keys, call(BUCKET, value))
     types = {name: type_of(term, dialect) for term, name in names.items()}
-    source = Source("buckets", types, query=Block(block.joins, outputs, block.where, keys))
+    source = Source("buckets", types, query=Block(block.joins, outputs, block.where, finer))
 
     upper = {term: source.column(name) for term, name in names.items()}
     for term in aggregates:
@@ -64,7 +65,7 @@ def by_bucket(block: Block, dialect: Dialect) -> Block | None:
             return None
         upper[term] = total
     result = block.with_result_terms(lambda term: replace(term, upper.get))
-    keys = tuple(upper[key] for key in block.keys)
+    keys = tuple(upper[key] for key in keys)
     return result._replace(joins=(Join(source),), where=(), keys=keys)
 
 

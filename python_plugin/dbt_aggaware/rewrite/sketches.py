@@ -75,9 +75,9 @@ class Sketches:
 
     def _check_accuracy(self, term: Term, answer: Answer, built: Use, asked: Use) -> None:
         of, promise = type_of(built.argument, self._dialect), answer.promise
-        if built.sketch.skips_empty_text and not (of.is_number or of.is_time):
-            advice = "store a distinct_sketch of {0}, which counts it"
-            raise Miss("its sketch of {0} skips the empty string", built.argument, advice=advice)
+        if flaw := built.sketch.miscounts(of):
+            advice = "store a distinct_sketch of {0}, as a column or with a cast to text"
+            raise Miss("its sketch of {0} {1}", built.argument, flaw, advice=advice)
         if "_q" in asked.numbers and float(asked.numbers["_q"].value) >= 1:
             raise Miss("a sketch gives only quantiles below 1")
         if "_k" in asked.numbers and 0 < built.size < float(asked.numbers["_k"].value):

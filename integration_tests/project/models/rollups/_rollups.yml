@@ -59,8 +59,13 @@ models:
             trips.pass_sketch: pass_sketch
             trips.start_sketch: start_sketch
             trips.fare_sketch: fare_sketch
-            trips.distance_quantiles: distance_quantiles
-            trips.minutes_quantiles: minutes_quantiles
+
+  - name: station_quantiles
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          fields: [trips.station_id, trips.distance_quantiles, trips.minutes_quantiles]
 
   - name: station_top_passes
     config:

@@ -44,7 +44,8 @@ class Sketch(NamedTuple):
     """Whether a NULL input differs from no input, if only by an empty sketch against a NULL."""
     measure: str = ""
     """The `aggregate_type` that builds it."""
-    skips_empty_text: bool = False
+    miscounts: Callable[[Type], str | None] = lambda _: None
+    """What it gets wrong with an input of this type, which then leaves only `stands_for`."""
     rows: int = 20
     """How many plain rows cost as much to merge as one sketch."""
 
@@ -59,6 +60,10 @@ def inverse(size: float) -> float:
 
 def input_type(of: Type) -> str | None:
     return of.sql or None
+
+
+def skipping_empty_text(of: Type) -> str | None:
+    return None if of.is_number or of.is_time else "skips the empty string"
 
 
 def sized(function: str, argument: str = "_x") -> tuple[str, str]:

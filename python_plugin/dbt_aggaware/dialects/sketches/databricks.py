@@ -14,6 +14,7 @@ from dbt_aggaware.dialects.sketches import (
     inverse,
     merged_again,
     sized,
+    skipping_empty_text,
 )
 
 KLL_TYPES = ("bigint", "float", "double")
@@ -50,7 +51,7 @@ def _distinct_counts(family: str, merge: str) -> Iterator[Sketch]:
         measure="distinct_sketch",
     )
     yield plain._replace(builds=sized(build, "nvl2(_x, xxhash64(_x), null)"), stands_for=())
-    yield plain._replace(skips_empty_text=True)
+    yield plain._replace(miscounts=skipping_empty_text)
 
 
 def _quantiles(name: str) -> Iterator[Sketch]:

@@ -19,6 +19,12 @@ _HASHED = ["hll_hash_any(trim_scale(_x))", *(f"{name}(_x)" for name in HASHES)]
 _UNION = "hll_union_agg(_s)"
 _PERCENTILE = "tdigest_percentile(_s, _q)"
 
+
+def _by_bytes(of: Type) -> str | None:
+    is_safe = of.equal_means_identical or of.kind in ("float", "uuid")
+    return None if is_safe else "may count equal values twice, as it would 1.0 and 1.00"
+
+
 _DISTINCT = Sketch(
     builds=tuple(build for hashed in _HASHED for build in sized("hll_add_agg", hashed)),
     merge=_UNION,
@@ -55,7 +61,8 @@ _QUANTILES = Sketch(
 )
 
 SKETCHES = (
-    _DISTINCT,
+    _DISTINCT._replace(builds=sized("hll_add_agg", _HASHED[0])),
+    _DISTINCT._replace(miscounts=_by_bytes),
     _QUANTILES,
     own_words(_DISTINCT, *_AT_ONCE)._replace(stands_for=()),
     own_words(Sketch(sized("hll_add_agg"), _UNION, hyperloglog_error, 11)),

@@ -12,6 +12,7 @@ from dbt_aggaware.dialects.sketches import (
     merged_again,
     own_words,
     sized,
+    skipping_empty_text,
 )
 from dbt_aggaware.sql.types import Type
 
@@ -65,11 +66,11 @@ _DATASKETCHES = Sketch(
     answers=_counts("datasketches_hll_estimate"),
     sees_through="text",
     measure="distinct_sketch",
-    skips_empty_text=True,
+    miscounts=skipping_empty_text,
 )
 _HASHED = _DATASKETCHES._replace(
     builds=sized("datasketches_hll_accumulate", "nvl2(_x, hash(_x), null)"),
-    skips_empty_text=False,
+    miscounts=lambda _: None,
 )
 
 _PERCENTILE = "approx_percentile_estimate(_s, _q)"

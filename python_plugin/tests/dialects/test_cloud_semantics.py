@@ -1,0 +1,125 @@
+"""Where a warehouse reads SQL in its own way. integration_tests/ runs what can be run."""
+
+import pytest
+
+from dialect_support import refusal, rewriter_for, routed
+
+CLOUDS = ("snowflake", "bigquery", "databricks")
+MEASURES = {"n": ("count(*)", "whole"), "paid": ("count(money)", "whole")}
+MONEY_SUMS = {"snowflake": "NUMBER(22,2)", "bigquery": "NUMERIC", "databricks": "decimal(20,2)"}
+
+
+def by_shop(dialect, **keys):
+    total = {"total": ("sum(money)", MONEY_SUMS[dialect])}
+    return rewriter_for(dialect, {"shop": ("shop", "whole"), **keys, **MEASURES, **total})
+
+
+@pytest.mark.parametrize(
+    ("dialect", "table"),
+    [
+        ("snowflake", "sales at (offset => -60)"),
+        ("snowflake", "sales before (statement => 'x')"),
+        ("snowflake", "sales changes (information => default) at (offset => -60)"),
+        ("snowflake", "sales sample (10)"),
+        ("snowflake", '"sales"'),
+        ("bigquery", "sales for system_time as of current_timestamp()"),
+        ("bigquery", "sales tablesample system (10 percent)"),
+        ("bigquery", "shops.SALES"),
+        ("databricks", "sales version as of 3"),
+        ("databricks", "sales timestamp as of '2024-01-01'"),
+        ("databricks", "sales@v3"),
+        ("databricks", "sales tablesample (10 percent)"),
+    ],
+)
+def test_other_rows_than_the_tables_own_are_left_alone(dialect, table):
+    routed(by_shop(dialect), "select count(*) as n from sales")
+    assert refusal(by_shop(dialect), f"select count(*) as n from {table}")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "output", "name"),
+    [
+        ("snowflake", "sum(money)/2", '"SUM(MONEY)/2"'),
+        ("snowflake", 'count(*) as "Rows"', '"Rows"'),
+        ("databricks", "Sum(s.Money)/count(*)", "`(sum(Money) / count(1))`"),
+        ("databricks", "count(distinct shop)", "`count(DISTINCT shop)`"),
+    ],
+)
+def test_an_output_keeps_its_name(dialect, output, name):
+    assert f" AS {name} FROM" in routed(by_shop(dialect), f"select {output} from sales as s")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "output"),
+    [("snowflake", "sum(money) /* net */ + 1"), ("databricks", "sum(money) % 2")],
+)
+def test_a_name_that_is_not_certain_stops_the_rewrite(dialect, output):
+    assert "add an alias" in refusal(by_shop(dialect), f"select {output} from sales")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "key"),
+    [("bigquery", "1"), ("databricks", "small.shop"), ("snowflake", "SMALL.SHOP")],
+)
+def test_group_by_prefers_an_alias_only_on_bigquery(dialect, key):
+    sql = "select mod(shop, 2) as shop, count(*) as n from sales group by shop"
+    assert routed(by_shop(dialect), sql).endswith(f"GROUP BY {key}")
+
+
+@pytest.mark.parametrize("dialect", CLOUDS)
+def test_collated_text_is_not_grouped_by_a_rollup(dialect):
+    outputs, sql = (
+        {"label": ("label", "label"), **MEASURES},
+        "select count(*) as n from sales where label like 'a%'",
+    )
+    routed(rewriter_for(dialect, outputs), sql)
+    assert refusal(rewriter_for(dialect, outputs, collated=("label", "LABEL")), sql)
+
+
+def test_bigquerys_weeks_start_where_the_query_says():
+    weekly = by_shop("bigquery", week=("datetime_trunc(naive, isoweek)", "naive"))
+    sql = "select datetime_trunc(naive, {}) as w, count(*) as n from sales group by 1"
+    routed(weekly, sql.format("week(monday)"))
+    assert refusal(weekly, sql.format("week"))
+    daily = by_shop("bigquery", day=("date(naive)", "DATE"))
+    sql = "select date_trunc(date(naive), week(friday)) as w, count(*) as n from sales group by 1"
+    assert "DATE_TRUNC(day, WEEK(FRIDAY))" in routed(daily, sql)
+
+
+def test_bigquery_knows_a_grouped_expression_only_as_a_whole_output():
+    sql = "select parity + 1 as a from (select mod(shop, 2) as parity from sales) group by parity"
+    assert "ANY_VALUE(MOD(shop, 2)) + 1" in routed(by_shop("bigquery"), sql)
+
+
+def test_bigquerys_literal_is_a_decimal_beside_one():
+    assert refusal(by_shop("bigquery"), "select sum(money * 0.5) as a from sales")
+    sql = "select sum(money * rate) as a from (select money, 0.5 as rate from sales)"
+    assert "FLOAT64" in routed(by_shop("bigquery"), sql)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "factor", "wanted"),
+    [
+        ("databricks", "2", "DECIMAL(22, 2)"),
+        ("databricks", "0.05", "DECIMAL(23, 4)"),
+        ("snowflake", "2", "DECIMAL(23, 2)"),
+    ],
+)
+def test_a_derived_sum_has_the_warehouses_type(dialect, factor, wanted):
+    sql = routed(by_shop(dialect), f"select sum(money * {factor}) as a from sales")
+    assert f" AS {wanted}) AS a FROM".upper() in sql.upper()
+
+
+@pytest.mark.parametrize(
+    ("dialect", "argument"),
+    [("snowflake", "money * 0.00000000001"), ("databricks", "cast(money as decimal)")],
+)
+def test_what_is_rounded_row_by_row_is_not_taken_out_of_a_sum(dialect, argument):
+    assert refusal(by_shop(dialect), f"select sum({argument}) as a from sales")
+
+
+def test_sparks_hours_of_a_time_with_no_zone_hold_only_in_utc():
+    outputs = {"hour": ("date_trunc('hour', naive)", "zoned"), **MEASURES}
+    sql = "select hour(naive) as h, count(*) as n from sales group by 1"
+    routed(rewriter_for("databricks", outputs), sql)
+    assert refusal(rewriter_for("databricks", outputs, zone="America/New_York"), sql)
