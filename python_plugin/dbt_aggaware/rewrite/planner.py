@@ -24,8 +24,9 @@ from dbt_aggaware.rewrite.simplifying import (
     with_plain_counts,
     without_idle_joins,
 )
-from dbt_aggaware.rewrite.summary import Summary, as_a_whole
+from dbt_aggaware.rewrite.summary import Summary
 from dbt_aggaware.rewrite.translation import Lacking
+from dbt_aggaware.rewrite.wholes import as_a_whole, with_shared_filter_outside
 from dbt_aggaware.sql.blocks import Block, Nested, Query, SetOperation, Source
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import Term, contains, with_args
@@ -95,9 +96,10 @@ class Planner:
             del self.misses[misses if plain is not block else len(self.misses) :]
             return routed
         misses = len(self.misses)
-        whole = as_a_whole(block, self._dialect) if self._candidates.nesting else None
-        if routed := whole and self._route_tables(whole, as_set):
-            return routed
+        for reshape in (as_a_whole, with_shared_filter_outside) if self._candidates.nesting else ():
+            whole = reshape(block, self._dialect)
+            if routed := whole and self._route_tables(whole, as_set):
+                return routed
         # Levels are merged only where that gains something, as the outer one is then retyped.
         merged = one_level(block, self._dialect) if may_narrow(block) else None
         gains = merged and (block.keys is not None or not self._routes_inside(block))

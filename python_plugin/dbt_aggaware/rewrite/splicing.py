@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from dbt_aggaware.rewrite.pivots import pivot_input
 from dbt_aggaware.rewrite.planner import Planner
-from dbt_aggaware.rewrite.summary import as_block
+from dbt_aggaware.rewrite.wholes import as_block
 from dbt_aggaware.sql.binder import Binder
 from dbt_aggaware.sql.blocks import Block, Source
 from dbt_aggaware.sql.miss import Miss

@@ -11,11 +11,12 @@ from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.flattening import joined_before_grouping, one_level
 from dbt_aggaware.rewrite.measures import as_row_count, measure_of, with_zero_inside
 from dbt_aggaware.rewrite.sketch_shapes import Use, sketches_built_by
-from dbt_aggaware.sql.blocks import Block, Join, Output, Query, Source, blocks_of
+from dbt_aggaware.rewrite.wholes import as_a_whole, as_block
+from dbt_aggaware.sql.blocks import Block, Query, blocks_of
 from dbt_aggaware.sql.buckets import bucket_of
 from dbt_aggaware.sql.canonical import Canonical, equal_columns
 from dbt_aggaware.sql.grains import GRAINS, nests
-from dbt_aggaware.sql.inference import output_types, type_of
+from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.joins import interchangeable
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.printer import show
@@ -102,6 +103,15 @@ class Summary:
             self._add_aggregate(stored)
         elif "column" in ops and not self._tells_twins_apart(key):
             self.values[key] = stored
+            narrow = type_of(term.args[0], dialect) if term.op == "cast" else None
+            if (
+                narrow
+                and narrow.is_exact
+                and narrow.scale is not None
+                and narrow.sql
+                and term.value.holds_all_of(narrow)
+            ):
+                self.values.setdefault(key.args[0], stored._replace(type=narrow))
         if bucket and not self._skips_an_hour(*bucket, kept_as):
             buckets = self.buckets.setdefault(self.canonical(bucket[0]), [])
             buckets.append((bucket[1], stored))
@@ -177,36 +187,6 @@ class Summary:
             for column in columns_in(term):
                 found.setdefault(column.value[1], set()).add(show(term, self.dialect))
         return {name: frozenset(texts) for name, texts in found.items()}
-
-
-def as_block(query: Query, dialect: Dialect) -> Block:
-    """A set operation as `SELECT * FROM (...)`."""
-    return query if isinstance(query, Block) else _selected_from(query, dialect)
-
-
-def as_a_whole(block: Block, dialect: Dialect) -> Block | None:
-    """Grouping sets as `SELECT * FROM (...)`, as they serve only the very same query."""
-    outputs = [term for _, term in block.outputs]
-    if (
-        not block.grouping_sets
-        or block.qualify
-        or any(key not in outputs for key, _ in block.order)
-    ):
-        return None
-    whole = _selected_from(block._replace(order=(), limit=""), dialect)
-    order = tuple((whole.outputs[outputs.index(key)].term, way) for key, way in block.order)
-    return whole._replace(order=order, limit=block.limit)
-
-
-def _selected_from(query: Query, dialect: Dialect) -> Block:
-    names = [f"column_{position}" for position in range(len(query.outputs))]
-    source = Source(
-        "operands", dict(zip(names, output_types(query, dialect), strict=True)), query=query
-    )
-    outputs = [
-        Output(o.name, source.column(name)) for o, name in zip(query.outputs, names, strict=True)
-    ]
-    return Block((Join(source),), tuple(outputs))
 
 
 def _as_grouping(block: Block) -> Block:

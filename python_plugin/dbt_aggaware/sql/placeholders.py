@@ -13,6 +13,7 @@ from dbt_aggaware.sql.miss import Miss
 MARKER = re.compile(r"__aggaware_(\d+)__")
 UNBOUND = object()
 
+_IN_WINDOW_CLAUSE = re.compile(r"(?is)^(?>.*?\bwindow\s+\S+\s+as\b).*__aggaware_")
 _MAYBE = re.compile(r"[?$@]|%[s(]|(?<!:):\w")
 
 
@@ -38,6 +39,8 @@ class Placeholders:
         if len(styles) > 1:
             raise Miss("it mixes styles of placeholder")
         self._style = styles.pop() if styles else None
+        if "?" in self._written and _IN_WINDOW_CLAUSE.search(self.text):
+            raise Miss("DuckDB numbers a ? in or after a WINDOW clause out of order")
         self._escapes_percent = any(written[0] == "%" for written in self._written)
         if self._escapes_percent:
             if "%" in self.text.replace("%%", ""):

@@ -122,6 +122,8 @@ def _aliased(node: exp.Expr, scope: Scope) -> Term:
     except Miss as miss:
         if not is_one_value_per_row(node, scope.dialect):
             raise
+        # A name that is no column may be a function of the whole row, and aggregate.
+        scope.terms(node.find_all(exp.Column))
         return refused(miss)
 
 

@@ -65,3 +65,9 @@ def test_every_style_comes_back_as_written(sql, given):
 def test_parameters_must_fit_their_placeholders(sql, given):
     with pytest.raises(Miss):
         Placeholders(sql, given, dialect_named("postgres"))
+
+
+def test_a_placeholder_in_a_window_clause_is_left_alone(box):
+    sql = """select sum(count(*) + ?) over w as n from sales where status = 'paid'
+             group by shop_id window w as (partition by shop_id > ?)"""
+    box.stays(sql, [100, 1], because="WINDOW")

@@ -84,6 +84,8 @@ select status, shop_id, sum(price) as revenue from sales group by cube (status, 
 
 -- routes: the same grouping sets
 select shop_id, status, sum(price) as r from sales group by cube (status, shop_id) order by 1, 2, 3;
+-- routes: a projection and a filter over the same grouping sets
+select status, sum(price) + 1 as r from sales group by cube (status, shop_id) having sum(price) > 900;
 -- stays: grouping sets
 select sum(price) from sales;
 
@@ -114,7 +116,9 @@ select date '2024-01-01' + term as due, count(*) as n from coded group by 1;
 select term::text as spelt, count(*) as n from coded group by 1;
 
 -- rollup: wide
-select status, lower(status) as state, qty from sales;
+select status, lower(status) as state, qty::bigint as qty from sales;
 
+-- routes: a column from its widening cast
+select qty from sales where qty > 5;
 -- routes: a stored expression of a key, over single rows
 select lower(status) as state, sum(qty) as units from sales group by status;

@@ -66,6 +66,8 @@ select id, price from sales where qty = 1 union all select id, -price from sales
 select id as k, -price as p from sales where qty = 6 union all select id, price from sales where qty = 1 order by 1;
 -- routes: an aggregate over some of its columns
 select sum(price) as r from (select price from sales where qty = 1 union all select -price from sales where qty = 6);
+-- routes: a filter that all operands share
+select id, price from sales where qty = 1 and id > 99 union all select id, -price from sales where id > 99 and qty = 6;
 -- stays: set operation
 select id, price from sales where qty = 1 union select id, -price from sales where qty = 6;
 
