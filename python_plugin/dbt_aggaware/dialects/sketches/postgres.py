@@ -13,6 +13,7 @@ from dbt_aggaware.dialects.sketches import (
     own_words,
     sized,
 )
+from dbt_aggaware.sql.types import Type
 
 HASHES = [f"hll_hash_{of}" for of in ("any", "bigint", "integer", "smallint", "text", "bytea")]
 _HASHED = ["hll_hash_any(trim_scale(_x))", *(f"{name}(_x)" for name in HASHES)]
