@@ -208,7 +208,7 @@ class Query:
 
 class Outcome(NamedTuple):
     kind: str
-    """One of routed, preaggregated, untouched, invalid, or a fault: wrong, fails, crash."""
+    """One of routed, preaggregated, untouched, invalid, engine bug, wrong, fails and crash."""
     rewrite: Rewrite | None = None
     detail: str = ""
 
@@ -236,9 +236,24 @@ def ask(box, world, query):
     except WarehouseError as error:
         return Outcome("fails", rewrite, str(error).splitlines()[0])
     fault = difference(expected, actual, ordered=sql.startswith(ORDERED))
+    if fault and world.dialect == "duckdb" and _optimizer_errs(box, sql, parameters, rewrite):
+        return Outcome("engine bug", rewrite, fault)
     if fault:
         return Outcome("wrong", rewrite, fault)
     return Outcome("routed" if rewrite.rollups else "preaggregated", rewrite)
+
+
+def _optimizer_errs(box, sql, parameters, rewrite):
+    """Whether the two queries agree once DuckDB runs them as they are written."""
+    box.execute("pragma disable_optimizer")
+    try:
+        expected = box.warehouse.run(sql, parameters)
+        actual = box.warehouse.run(rewrite.sql, rewrite.parameters)
+        return not difference(expected, actual, ordered=sql.startswith(ORDERED))
+    except WarehouseError:
+        return False
+    finally:
+        box.execute("pragma enable_optimizer")
 
 
 def _value(literal, nudged):
