@@ -1,10 +1,11 @@
 """What the package adds to `dbt run` on a large project."""
 
+import os
 import shutil
+import subprocess
 
 from benchmarks import projects
 from benchmarks.report import Figure, Report, at_most, duration
-from benchmarks.timing import children_cpu, timed
 from benchmarks.workspace import Workspace
 from dbt_projects import DbtProject
 
@@ -13,11 +14,8 @@ ROLLUPS = 10
 
 def measure(workspace: Workspace) -> Report:
     size = max(workspace.scaled(2000), 4 * ROLLUPS)
-    seconds, queries = _run(workspace, size, installed=True)
-    plain_seconds, plain_queries = _run(workspace, size, installed=False)
-    few = _run(workspace, 2 * ROLLUPS, installed=True)[1]
-    few -= _run(workspace, 2 * ROLLUPS, installed=False)[1]
-    added = queries - plain_queries
+    plain_seconds, seconds, added = _side_by_side(workspace, size)
+    *_, few = _side_by_side(workspace, 2 * ROLLUPS)
     note = f"{duration(plain_seconds)} to {duration(seconds)}"
     return Report(
         [
@@ -38,9 +36,27 @@ def measure(workspace: Workspace) -> Report:
     )
 
 
-def _run(workspace: Workspace, size: int, *, installed: bool) -> tuple[float, int]:
-    """The CPU seconds and the queries of one run. Ten of the models are rollups of ten others."""
-    project = DbtProject(workspace.scratch("project"))
+def _side_by_side(workspace: Workspace, size: int) -> tuple[float, float, int]:
+    """CPU seconds without the package and with it, and the queries that it adds.
+
+    The two run at once, since the machine's speed drifts by more than they differ.
+    """
+    pair = [_project(workspace, size, installed=installed) for installed in (False, True)]
+    commands = (project.command("run", "--log-file-max-bytes", "0") for project in pair)
+    processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
+    seconds = []
+    for process in processes:
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0, process.args
+        seconds.append(usage.ru_utime + usage.ru_stime)
+    logs = ((project.directory / "logs" / "dbt.log").read_text() for project in pair)
+    without, installed = (log.count("SQL status:") for log in logs)
+    return seconds[0], seconds[1], installed - without
+
+
+def _project(workspace: Workspace, size: int, *, installed: bool) -> DbtProject:
+    """Ten of the models are rollups of ten others. It is parsed, as after any earlier command."""
+    project = DbtProject(workspace.scratch("project" if installed else "plain"))
     if not installed:
         shutil.rmtree(project.directory / "dbt_packages")
     base = "select n % 7 as kind, n as amount from range(100) numbers(n)"
@@ -52,8 +68,4 @@ def _run(workspace: Workspace, size: int, *, installed: bool) -> tuple[float, in
         )
         project.write({f"models/rollup_{n}.sql": rollup})
     projects.dbt(project, "parse")
-    seconds = timed(
-        lambda: projects.dbt(project, "run", "--log-file-max-bytes", "0"), clock=children_cpu
-    )
-    log = (project.directory / "logs" / "dbt.log").read_text()
-    return seconds, log.count("SQL status:")
+    return project
