@@ -1,8 +1,14 @@
 {#- Row-level security, views that ask who reads them, and masks set by security labels,
     on `relation` and on whatever it reads if it is a view. -#}
 {% macro postgres__found_protections(relation) %}
+    {{ return(aggaware._postgres_protections(relation)) }}
+{% endmacro %}
+
+
+{#- Also those of the tables and functions that the SQL `code` may name. -#}
+{% macro _postgres_protections(relation, code='') %}
     {% set found = [] %}
-    {% for table in aggaware._postgres_tables(relation) %}
+    {% for table in aggaware._postgres_tables(relation, code) %}
         {% set here = [] %}
         {% if table.row_security %}
             {% do here.append(dict(aggaware._protection('row policy', 'that row-level security enforces', []),
@@ -11,7 +17,7 @@
                 {% do here.append(aggaware._postgres_policy(table, policy)) %}
             {% endfor %}
         {% endif %}
-        {% if aggaware._asks_who_reads(table.view_sql or '') %}
+        {% if aggaware._asks_who_reads(table.get('code') or '') %}
             {% do here.append(aggaware._protection('row policy', 'in its SQL, which asks who reads it')) %}
         {% endif %}
         {% for column, label in (table.masks or {}).items() %}
@@ -36,25 +42,53 @@
 {% endmacro %}
 
 
-{% macro _postgres_tables(relation) %}
-    {% set root = 'to_regclass(' ~ aggaware._text(relation.render()) ~ ')::oid' %}
+{#- The tables, views and users' functions that are reached. Postgres does not record what a
+    function's text reads, so that is whatever it names, or any table if it runs SQL that it makes. -#}
+{% macro _postgres_tables(relation, code) %}
+    {% set root = 'to_regclass(' ~ aggaware._text(relation.render()) ~ ')::oid' if relation else '0::oid' %}
     {% set sql %}
-        with recursive reached (oid) as (
-            select {{ root }}
+        with recursive functions as (
+            select function.oid, proname, lower(prosrc) as body, lanname in ('sql', 'plpgsql') as is_readable
+            from pg_proc as function join pg_language as language on language.oid = prolang
+            where prokind in ('f', 'p') and lanname not in ('c', 'internal')
+                and pronamespace not in ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+                and not exists (
+                    select from pg_depend where classid = 'pg_proc'::regclass and objid = function.oid and deptype = 'e'
+                )
+        ),
+        reached (catalog, oid, body, is_readable) as (
+            select 'pg_class'::regclass::oid, {{ root }}, lower({{ aggaware._text(code) }}) collate "C", true
             union
-            select dependency.refobjid
+            select next.catalog, next.oid, functions.body, functions.is_readable
             from reached
-            join pg_class as view on view.oid = reached.oid and view.relkind = 'v'
-            join pg_rewrite as rule on rule.ev_class = view.oid
-            join pg_depend as dependency on dependency.objid = rule.oid
-                and dependency.classid = 'pg_rewrite'::regclass and dependency.refclassid = 'pg_class'::regclass
-        )
-        select coalesce(json_agg(json_build_object(
+            cross join lateral (
+                select refclassid, refobjid
+                from pg_rewrite as rule
+                join pg_class as view on view.oid = rule.ev_class and view.relkind = 'v'
+                join pg_depend on classid = 'pg_rewrite'::regclass and objid = rule.oid
+                where reached.catalog = 'pg_class'::regclass and view.oid = reached.oid
+                union all
+                select refclassid, refobjid from pg_depend
+                where reached.catalog in ('pg_proc'::regclass, 'pg_operator'::regclass)
+                    and classid = reached.catalog and objid = reached.oid
+                union all
+                select tableoid, oid from pg_class
+                where relkind in ('r', 'p', 'v', 'f') and (
+                    reached.body ~ '\m(select|table)\M' and {{ aggaware._postgres_names('relname') }}
+                    or relrowsecurity and (not reached.is_readable or reached.body ~ '\m(execute|query_to_xml)\M')
+                ) and reached.body <> ''
+                union all
+                select 'pg_proc'::regclass, oid from functions
+                where reached.body <> '' and {{ aggaware._postgres_names('proname') }}
+            ) as next (catalog, oid)
+            left join functions on next.catalog = 'pg_proc'::regclass and functions.oid = next.oid
+        ),
+        tables (entry) as (select json_build_object(
             'name', quote_ident(class.relname),
             'is_direct', class.oid = {{ root }},
             'row_security', class.relrowsecurity,
             'binds_builder', row_security_active(class.oid),
-            'view_sql', case when class.relkind = 'v' then pg_get_viewdef(class.oid) end,
+            'code', case when class.relkind = 'v' then pg_get_viewdef(class.oid) end,
             'masks', (
                 select json_object_agg(attname, label)
                 from pg_seclabel join pg_attribute on attrelid = objoid and attnum = objsubid
@@ -80,11 +114,24 @@
                 from pg_policy as policy
                 where polrelid = class.oid and polcmd in ('r', '*')
             )
-        )), '[]')::text as tables
-        from reached join pg_class as class using (oid)
+        ) from pg_class as class where oid in (select oid from reached where catalog = 'pg_class'::regclass))
+        select coalesce(json_agg(entry), '[]')::text as tables from (
+            select entry from tables
+            union all
+            select json_build_object('name', quote_ident(proname) || '()', 'code', pg_get_functiondef(oid))
+            from functions where oid in (select oid from reached where catalog = 'pg_proc'::regclass)
+        ) as entries
     {% endset %}
     {{ return(fromjson(run_query(sql).rows[0][0])) }}
 {% endmacro %}
+
+
+{#- A condition: the text that has been reached has all the words of the name in `column`. -#}
+{% macro _postgres_names(column) -%}
+    case when strpos(reached.body, lower({{ column }})) > 0 then
+        regexp_split_to_array(reached.body, '\W+') || array[''] @> regexp_split_to_array(lower({{ column }}), '\W+')
+    end
+{%- endmacro %}
 
 
 {#- A post-hook that gives a rollup on Postgres the row policies of the tables that it reads. -#}

@@ -3,7 +3,8 @@
 {#- Stops a build that cannot end well. Whether hooks add what is missing shows only afterwards. -#}
 {% macro _check_access_before_build(plan) %}
     {% set inputs = aggaware._plan_inputs(plan) %}
-    {% do plan.update(protections=aggaware._input_protections(inputs | list, inputs)) %}
+    {% do plan.update(protections=aggaware._input_protections(inputs | list, inputs)
+        + aggaware._protections_behind_sql(plan)) %}
     {% set needs = aggaware._needed_protections(model, plan, plan.protections) %}
     {% set may_gain_some = model.config['post-hook'] | length > 1 or aggaware._declared_protections(model) %}
     {% set refusal = needs.refusal or (not may_gain_some and aggaware._missing_protection(needs.needed, [])) %}

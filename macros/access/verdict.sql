@@ -60,6 +60,10 @@
         {{ return("dbt's role is subject to it, so the rollup would lack rows that others may see") }}
     {% elif protection.node.unique_id in plan.joins | map(attribute='view.node.unique_id') %}
         {{ return('a rollup cannot carry that of a joined view: store the join key instead') }}
+    {% elif not is_mask and modules.re.search('(?i)\\)\\s*over\\b|\\bnulls\\s+over\\b', aggaware._computed_sql(plan)) %}
+        {{ return('a window would show each reader values from rows that it hides') }}
+    {% elif not is_mask and not plan.outputs | rejectattr('measure') | list %}
+        {{ return('a grand total cannot be hidden row by row: add a dimension') }}
     {% elif is_mask and aggaware._mentions(aggaware._computed_sql(plan), protection.column) %}
         {{ return('the mapping computes with that column, where it can only be a field as it is') }}
     {% endif %}

@@ -24,6 +24,13 @@ create policy own_region on sales using (
 );
 create view disguised as select * from sales;
 create view mine as select * from staff where name = current_user;
+create function every_sale() returns setof sales stable language sql as 'select * from main.sales';
+create function sale_count() returns bigint immutable language plpgsql
+    as 'begin return (select count(*) from main.every_sale()); end';
+create function any_count(name text) returns bigint stable language plpgsql
+    as 'declare n bigint; begin execute ''select count(*) from '' || name into n; return n; end';
+create function doubled(n integer) returns integer immutable language sql as 'select 2 * n';
+create view by_function as select * from every_sale();
 grant select on staff, sales to public;
 create table bare as select * from sales; -- As if built before the policy was.
 create table looser as select * from sales;
@@ -35,6 +42,11 @@ def on(table, fields, name, sql=None, **config):
     return rollup(name, mapping, [f"source('raw', '{table}')"], sql=sql, **config)
 
 
+def computing(table, name, kind, sql, **config):
+    mapping = {"base_view": table, "fields": ["region", "x"], kind: {"x": {"sql": sql}}}
+    return rollup(name, mapping, [f"source('raw', '{table}')"], **config)
+
+
 def error_of(output, name):
     return output.split(f"Rollup {name} is not built, because ")[1].splitlines()[0]
 
@@ -43,7 +55,7 @@ def error_of(output, name):
 def secured(tmp_path_factory, new_postgres_database):
     project = DbtProject(tmp_path_factory.mktemp("project"), new_postgres_database())
     project.sql(SETUP)
-    tables = [{"name": name} for name in ("sales", "disguised", "mine", "staff")]
+    tables = [{"name": name} for name in ("sales", "disguised", "mine", "staff", "by_function")]
     looser = [
         "alter table {{ this }} enable row level security",
         "create policy own_region on {{ this }} using (region > 0)",
@@ -65,6 +77,13 @@ def secured(tmp_path_factory, new_postgres_database):
             **on("sales", ["region", "count"], "looser", post_hook=looser),
             **on("staff", ["region", "count"], "stricter", post_hook=looser),
             **on("disguised", ["region", "count"], "behind_view", **COPY),
+            **on("by_function", ["region", "count"], "behind_function"),
+            **computing("sales", "windowed", "measures", "sum(count(*)) over ()", **COPY),
+            **computing("staff", "subquery", "dimensions", "(select max(id) from main.disguised)"),
+            **computing("sales", "own_rows", "dimensions", "(select max(id) from main.sales)", **COPY),
+            **computing("staff", "calling", "dimensions", "main.sale_count()"),
+            **computing("staff", "dynamic", "dimensions", "main.any_count('main.sa' || 'les')"),
+            **computing("sales", "harmless", "measures", "sum(main.doubled(${id}))", **COPY),
             **on("mine", ["region", "count"], "by_reader"),
             **rollup(
                 "joined", joined, ["source('raw', 'staff')", "source('raw', 'sales')"], **COPY
@@ -97,6 +116,12 @@ def secured(tmp_path_factory, new_postgres_database):
         ("no_region", "its column region is not among the fields"),
         ("looser", "sales has the row policy own_region, which the rollup lacks"),
         ("behind_view", "sales, which it reads through disguised, has the row policy"),
+        ("behind_function", "sales, which it reads through by_function, has the row policy"),
+        ("windowed", "a window would show each reader values from rows that it hides"),
+        *(
+            (name, "sales, which it reads through the SQL of its mapping, has the row policy")
+            for name in ("subquery", "own_rows", "calling", "dynamic")
+        ),
         ("by_reader", "asks who reads it"),
         ("joined", "cannot carry that of a joined view"),
     ],
@@ -113,6 +138,10 @@ def test_a_reader_sees_the_same_rows_in_both(secured):
         == secured.sql(query.format("count(*)", "sales"), user=READER)
         == [(1, 20)]
     )
+
+
+def test_a_function_that_reads_no_table_is_no_obstacle(secured):
+    assert secured.sql("select count(*) from harmless") == [(3,)]
 
 
 def test_the_catalog_has_the_verdict_on_tables_that_were_built(secured):
@@ -154,6 +183,7 @@ HOOKED = {
 }
 MASK = {"column_mask": {"function": "security.hide"}}
 EMAILS = {"emails": {"aggregate_type": "count_distinct", "sql": "lower(email)"}}
+MEASURES = {**EMAILS, "top": {"sql": "(select max(region) from main.policed)"}}
 # name: (base, fields, the rollup's config, its columns, the reason for refusing it)
 DECLARED = {
     "no_policy": (
@@ -184,6 +214,7 @@ DECLARED = {
     "same_hook": ("hooked", ["region"], HOOKED, [], None),
     "hook_without_key": ("hooked", ["email"], HOOKED, [], "its column region is not among"),
     "no_hook": ("hooked", ["region"], {}, [], "the row policy north, which the rollup lacks"),
+    "subquery": ("masked", ["region", "top"], {}, [], "policed, which it reads through the SQL"),
     "mask_unused": ("masked", ["region", "count"], {}, [], None),
     "no_mask": (
         "masked",
@@ -223,7 +254,7 @@ def declared_output(tmp_path_factory):
         }
     )
     for name, (base, fields, config, columns, _) in DECLARED.items():
-        meta = {"materialized_query": {"base_view": base, "fields": fields, "measures": EMAILS}}
+        meta = {"materialized_query": {"base_view": base, "fields": fields, "measures": MEASURES}}
         call = f"{{{{ aggaware.rollup(ref('{base}')) }}}}"
         project.write(model(name, call, {"meta": meta, **config}, columns=columns))
     return project.dbt("run", fails=True)
