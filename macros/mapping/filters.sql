@@ -1,13 +1,14 @@
 {#- Omni's filter syntax: `{field: {operator: value}}`. Returns the conditions on `rows` (from
-    dimensions) and those on `groups` (from measures), each safe to join with AND. -#}
+    dimensions) and those on `groups` (from the `measures`), each safe to join with AND. -#}
 {% macro _filter_conditions(scope, view, where, filters) %}
-    {% set conditions = {'rows': [], 'groups': []} %}
+    {% set conditions = {'rows': [], 'groups': [], 'measures': []} %}
     {% for reference, tests in aggaware._object(scope, where, filters).items() %}
         {% set place = where ~ " '" ~ reference ~ "'" %}
         {% set field = aggaware._field(scope, view, place, reference) %}
         {% set operand = dict(field, sql=aggaware._operand(field.sql)) %}
         {% set condition = aggaware._condition(scope, place, operand, tests) %}
         {% do conditions['groups' if field.measure else 'rows'].append(condition) %}
+        {% do conditions.measures.append(field) if field.measure %}
     {% endfor %}
     {{ return(conditions) }}
 {% endmacro %}
@@ -32,7 +33,7 @@
 
 {% macro _condition(scope, where, field, tests, ignore_case=false) %}
     {% set tests = tests if tests is mapping else {'is': tests} %}
-    {% set ignore_case = tests.get('case_insensitive', ignore_case) %}
+    {% set ignore_case = aggaware._flag(scope, where, 'case_insensitive', tests.get('case_insensitive', ignore_case)) %}
     {% set operators = aggaware._filter_operators() %}
     {% set negatable = operators.comparisons | list + operators.patterns | list + operators.times
         + ['between', 'is_empty'] %}
@@ -60,7 +61,7 @@
         {% elif none in values %}
             {% do aggaware._mistake(scope, where, operator ~ ' needs a value. Only `is` and `not` take null.') %}
         {% elif positive == 'is_empty' %}
-            {% set negated = (operator == positive) != value %}
+            {% set negated = (operator == positive) != aggaware._flag(scope, where, operator, value) %}
             {% do conditions.append(aggaware._membership(scope, where, field, ['', none], negated, false)) %}
         {% else %}
             {% set test = aggaware._test(scope, where, field, positive, values, ignore_case) %}
@@ -70,6 +71,24 @@
         {% do aggaware._mistake(scope, where, 'it needs an operator, such as `is: complete`.') %}
     {% endfor %}
     {{ return(aggaware._combined(conditions, 'and')) }}
+{% endmacro %}
+
+
+{#- `var()` and `env_var()` give true and false as text. -#}
+{% macro _flag(scope, where, key, value) %}
+    {% set text = value | lower | trim %}
+    {% if text not in ('true', 'false') %}
+        {% do aggaware._mistake(scope, where, key ~ " takes true or false, but found '" ~ value ~ "'.") %}
+    {% endif %}
+    {{ return(text == 'true') }}
+{% endmacro %}
+
+
+{#- Whether `value` stands for a whole day, month or other period. -#}
+{% macro _is_period(field, value) %}
+    {% set family = aggaware._value_kind(field.data_type) %}
+    {{ return(family in ('date', 'timestamp')
+        or (not family and modules.re.fullmatch('\\d{4}-\\d\\d-\\d\\d', value | string) is not none)) }}
 {% endmacro %}
 
 
@@ -84,8 +103,7 @@
     {% set values = [false, none] if values == ['falsey'] and family != 'text' else values %}
     {% set tests, literals = [], [] %}
     {% for value in values if value is not none %}
-        {% if family in ('date', 'timestamp')
-            or (not family and modules.re.fullmatch('\\d{4}-\\d\\d-\\d\\d', value | string)) %}
+        {% if aggaware._is_period(field, value) %}
             {% set period = aggaware._period(scope, where, value) %}
             {% do tests.append(aggaware._time_range(field, period.start, period.end)) %}
         {% else %}
@@ -120,8 +138,7 @@
     {% set tests = [] %}
     {% for value in values %}
         {% if operator in operators.comparisons %}
-            {% do tests.append(field.sql ~ ' ' ~ operators.comparisons[operator] ~ ' '
-                ~ aggaware._literal(scope, where, field, value)) %}
+            {% do tests.append(aggaware._comparison(scope, where, field, operators.comparisons[operator], value)) %}
         {% elif operator in operators.patterns %}
             {% set before, after = operators.patterns[operator] %}
             {% do tests.append(aggaware._like('lower(' ~ field.sql ~ ')', before, value | lower, after) if ignore_case
@@ -139,13 +156,26 @@
 {% endmacro %}
 
 
+{#- A time is equal to a period when it falls within it, and greater only once that has ended. -#}
+{% macro _comparison(scope, where, field, sign, value) %}
+    {% if not aggaware._is_period(field, value) %}
+        {{ return(field.sql ~ ' ' ~ sign ~ ' ' ~ aggaware._literal(scope, where, field, value)) }}
+    {% endif %}
+    {% set period = aggaware._period(scope, where, value) %}
+    {% set bound = period.end if sign in ('>', '<=') else period.start %}
+    {{ return(aggaware._time_range(field, bound if '>' in sign else none, bound if '<' in sign else none)) }}
+{% endmacro %}
+
+
 {% macro _range_test(scope, where, field, operator, values) %}
     {% if values | length != 2 %}
         {% do aggaware._mistake(scope, where, operator ~ ' takes a list of two values.') %}
         {{ return('null') }}
     {% elif operator == 'between' %}
-        {{ return(field.sql ~ ' between ' ~ aggaware._literal(scope, where, field, values[0])
-            ~ ' and ' ~ aggaware._literal(scope, where, field, values[1])) }}
+        {{ return(aggaware._combined([
+            aggaware._comparison(scope, where, field, '>=', values[0]),
+            aggaware._comparison(scope, where, field, '<=', values[1]),
+        ], 'and')) }}
     {% endif %}
     {% set start = aggaware._period(scope, where, values[0]).start %}
     {% if operator == 'between_dates' %}
@@ -159,6 +189,11 @@
 {% macro _calendar_number(scope, where, part, value) %}
     {% set names = aggaware._calendar_names().get(part, []) %}
     {% if modules.re.fullmatch('\\d+', value | string) %}
+        {% set first, last = aggaware._calendar_ranges()[part] %}
+        {% if not first <= value | int <= last %}
+            {% do aggaware._mistake(scope, where, part ~ ' runs from ' ~ first ~ ' to ' ~ last
+                ~ (' (' ~ names[0] ~ ' to ' ~ names[-1] ~ ')' if names else '') ~ ', but found ' ~ value ~ '.') %}
+        {% endif %}
         {{ return(value) }}
     {% endif %}
     {% for name in names %}
@@ -176,8 +211,6 @@
     {% if value is boolean and family == 'text' %}
         {% do aggaware._mistake(scope, where,
             field.name ~ ' is text, but YAML reads its value as ' ~ value | lower ~ '. Put it in quotes.') %}
-    {% elif family in ('date', 'timestamp') %}
-        {{ return(aggaware._time_text(aggaware._period(scope, where, value).start)) }}
     {% elif value is number and family != 'text' %}
         {{ return(value | lower) }}
     {% endif %}

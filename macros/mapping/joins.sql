@@ -96,3 +96,16 @@
     {% endfor %}
     {{ return(none) }}
 {% endmacro %}
+
+
+{#- The name of a joined view whose join makes rows that have none of the view `name`, or none. -#}
+{% macro _padding_join(scope, name) %}
+    {% for join in scope.joins %}
+        {% set is_earlier = name == scope.base.name or name in scope.joins[:loop.index0] | map(attribute='view.name') %}
+        {% if (join.view.name == name and join.keyword in ('left join', 'full join'))
+            or (is_earlier and join.keyword in ('right join', 'full join')) %}
+            {{ return(join.view.name) }}
+        {% endif %}
+    {% endfor %}
+    {{ return(none) }}
+{% endmacro %}

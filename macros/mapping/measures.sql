@@ -1,7 +1,8 @@
 {#- A measure is a field (see fields.sql) that also has
       parts          [(suffix, sql)]: the aggregates from which it can be made at a coarser grain
       keys           [(suffix, sql)]: what must join the grain for it
-      counted_views  views whose rows it would count twice if a join repeated them -#}
+      counted_views  views whose rows it would count twice if a join repeated them
+      tallied_views  views whose rows it counts with no column to tell them from a join's padding -#}
 
 {% macro _aggregate_functions() %}
     {{ return({
@@ -20,7 +21,8 @@
     {% set where = 'measure ' ~ view.name ~ '.' ~ name %}
     {% set keys = ['aggregate_type', 'sql', 'filters', 'precision', 'percentile'] + aggaware._display_keys() %}
     {% set declared = aggaware._object(scope, where, declaration, keys) %}
-    {% set measure = dict(aggaware._dimension(view, name, 'null'), measure=true, parts=[], keys=[], counted_views=[]) %}
+    {% set measure = dict(aggaware._dimension(view, name, 'null'), measure=true, parts=[], keys=[],
+        counted_views=[], tallied_views=[]) %}
     {% if declared.get('aggregate_type') %}
         {% do measure.update(aggaware._typed_measure(scope, view, where, declared)) %}
     {% elif not declared.get('sql') %}
@@ -40,12 +42,8 @@
     {% set kind = aggaware._choice(scope, where, declared, 'aggregate_type',
         functions | list + ['count_distinct', 'median', 'percentile', 'distinct_bitmap'] + aggaware._sketch_types()) %}
     {% set counts_rows = declared.get('sql') in (none, '*') %}
-    {% set outer_joins = scope.joins | selectattr('keyword', 'in', ['left join', 'full join']) %}
     {% if counts_rows and kind != 'count' %}
         {% do aggaware._mistake(scope, where, 'aggregate_type ' ~ kind ~ ' needs sql, such as "${amount}".') %}
-    {% elif counts_rows and view.name in outer_joins | map(attribute='view.name') %}
-        {% do aggaware._mistake(scope, where,
-            'a count of a joined view needs sql, such as "${id}", to tell its rows from missing ones.') %}
     {% endif %}
     {% set input = aggaware._dimension(view, none, '*') if counts_rows
         else aggaware._expand_row_sql(scope, view, where, declared.sql) %}
@@ -63,6 +61,7 @@
     {% set ignores_repeats = kind in ('min', 'max', 'minhash_sketch') or 'distinct' in kind %}
     {% do measure.setdefault('parts', [(kind, measure.sql)]) %}
     {{ return(dict(measure, counted_views=[] if ignores_repeats else [view.name],
+        tallied_views=[view.name] if counts_rows else [],
         data_type=input.data_type if kind in ('min', 'max') else none)) }}
 {% endmacro %}
 
@@ -118,13 +117,14 @@
     the common aggregates that it spells out. With neither, as for a sketch, it is its own part. -#}
 {% macro _sql_measure(scope, view, where, name, template) %}
     {% set expanded = aggaware._expand(scope, view, where, template) %}
-    {% set measure = {'sql': expanded.sql, 'parts': [], 'keys': [], 'counted_views': []} %}
+    {% set measure = {'sql': expanded.sql, 'parts': [], 'keys': [], 'counted_views': [], 'tallied_views': []} %}
     {% for field in expanded.fields | selectattr('measure') | unique(attribute='sql', case_sensitive=true) %}
         {% for suffix, sql in field.parts %}
             {% do measure.parts.append((field.name if sql == field.sql else field.name ~ '_' ~ suffix, sql)) %}
         {% endfor %}
         {% do measure['keys'].extend(field['keys']) %}
         {% do measure.counted_views.extend(field.counted_views) %}
+        {% do measure.tallied_views.extend(field.tallied_views) %}
     {% endfor %}
     {% for function, argument in aggaware._spelled_out_aggregates(template | string) %}
         {% do measure.parts.extend(aggaware._parts(function, aggaware._expand(scope, view, where, argument).sql)) %}

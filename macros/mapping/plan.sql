@@ -1,6 +1,6 @@
 {#- A plan is a scope (see views.sql) that has read a whole mapping, and so also has
       outputs  [{name, sql, measure, field}], in the order of the table's columns; a stored part has no field
-      filters  {rows: [sql], groups: [sql]} -#}
+      filters  {rows: [sql], groups: [sql], measures: [field]} -#}
 
 {#- The plan of `node`'s materialized_query. `columns` are those of its table, if that was not
     built by the macro, or none. -#}
@@ -50,6 +50,7 @@
     {% endfor %}
     {% do scope.update(filters=aggaware._filter_conditions(scope, scope.base, 'filter', mapping.get('filters'))) %}
     {% do aggaware._check_repeated_rows(scope) %}
+    {% do aggaware._check_padded_rows(scope) %}
 {% endmacro %}
 
 
@@ -115,6 +116,21 @@
                 {% do aggaware._mistake(scope, 'measure ' ~ field.view ~ '.' ~ field.name,
                     'the join to ' ~ join ~ ' repeats rows of ' ~ name ~ ', which would be counted more than once. '
                     ~ 'If that is meant, write the measure as sql alone, such as "sum(${amount})".') %}
+            {% endif %}
+        {% endfor %}
+    {% endfor %}
+{% endmacro %}
+
+
+{#- Only now are all joins known: a later field may have brought in the one that pads. -#}
+{% macro _check_padded_rows(scope) %}
+    {% for field in scope.outputs | selectattr('measure') | map(attribute='field') | list + scope.filters.measures %}
+        {% for name in field.tallied_views %}
+            {% set join = aggaware._padding_join(scope, name) %}
+            {% if join %}
+                {% do aggaware._mistake(scope, 'measure ' ~ field.view ~ '.' ~ field.name,
+                    'the join to ' ~ join ~ ' makes rows that have none of ' ~ name ~ ', so a count of ' ~ name
+                    ~ ' needs sql, such as "${id}", to tell its rows from missing ones.') %}
             {% endif %}
         {% endfor %}
     {% endfor %}

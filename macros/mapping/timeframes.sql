@@ -18,11 +18,16 @@
 {% endmacro %}
 
 
+{% macro _calendar_ranges() %}
+    {{ return({
+        'hour_of_day': (0, 23), 'day_of_week': (1, 7), 'day_of_month': (1, 31), 'day_of_quarter': (1, 92),
+        'day_of_year': (1, 366), 'month_of_year': (1, 12), 'quarter_of_year': (1, 4),
+    }) }}
+{% endmacro %}
+
+
 {% macro _calendar_parts() %}
-    {{ return([
-        'hour_of_day', 'day_of_week', 'day_of_month', 'day_of_quarter', 'day_of_year',
-        'month_of_year', 'quarter_of_year',
-    ]) }}
+    {{ return(aggaware._calendar_ranges() | list) }}
 {% endmacro %}
 
 

@@ -122,6 +122,21 @@ CASES = {
         " left join products p on p.id = s.product_id left join makers m on m.id = p.maker_id"
         ' join products b on b.id = s."order" group by 1, 2',
     ),
+    "padded_base": (
+        ["padding.cost", "sold"],
+        {
+            "measures": {"sold": {"aggregate_type": "count", "sql": "${id}"}},
+            "joins": {
+                "padding": {
+                    "join_to_view": "products",
+                    "join_type": "full_outer",
+                    "on_sql": "${order} = ${padding.id}",
+                }
+            },
+        },
+        "padding_cost, sold",
+        'select cost, count(s.id) from sales s full join products p on p.id = s."order" group by 1',
+    ),
     "own_declarations": (
         ["status", "revenue"],
         {
@@ -147,6 +162,18 @@ FILTERS = [
     ({"status": {"starts_with": ["d", "i"]}}, "status in ('done', 'it''s')"),
     ({"status": {"is_empty": True}}, "coalesce(status, '') = ''"),
     ({"status": {"not_is_empty": True}}, "status <> ''"),
+    ({"status": {"not_is_empty": "false"}}, "coalesce(status, '') = ''"),
+    ({"status": {"is": "done", "case_insensitive": "False"}}, "status = 'done'"),
+    (
+        {"sold_at": {"between": ["2024-01-01", "2024-01-10"]}},
+        "cast(sold_at as date) between '2024-01-01' and '2024-01-10'",
+    ),
+    ({"sold_at": {"less_than_or_equal_to": "2024-01"}}, "sold_at < '2024-02-01'"),
+    ({"sold_at": {"greater_than": "2024-01-31"}}, "sold_at >= '2024-02-01'"),
+    (
+        {"due": {"greater_than_or_equal_to": "2024-02", "less_than": "2024-02-09 08:00"}},
+        "due between '2024-02-01' and '2024-02-09'",
+    ),
     ({"gift": {"is": "falsey"}}, "gift is not true"),
     ({"gift": {"is": False}}, "not gift"),
     ({"net": {"greater_than": 4, "less_than_or_equal_to": 9}}, "price > 5 and price <= 10"),

@@ -22,6 +22,11 @@ def filtered(filters):
     return {"fields": ["count"], "filters": filters}
 
 
+def padded(join_type, fields):
+    join = {"on_sql": "${shop_id} = ${shops.id}", "join_type": join_type}
+    return {"fields": fields, "joins": {"shops": join}}
+
+
 # name: (the mapping, less its base_view; what the message says after the model's name)
 MISTAKES = {
     "field": (
@@ -48,7 +53,14 @@ MISTAKES = {
     "no_join": ({"fields": ["fleeting.id"]}, "no join leads from sales to fleeting"),
     "no_ref": ({"fields": ["shops.id"]}, "view shops: pass ref('shops') to aggaware.rollup"),
     "repeats": ({"fields": ["tags.id", "revenue"]}, "the join to tags repeats rows of sales"),
-    "joined_count": ({"fields": ["shops.count"]}, "a count of a joined view needs sql"),
+    "joined_count": ({"fields": ["shops.count"]}, "a count of shops needs sql"),
+    "full_join_count": (padded("full_outer", ["count", "shops.id"]), "a count of sales needs sql"),
+    "right_join_filter": (
+        {**padded("right_left", ["shops.id"]), "filters": {"count": {"greater_than": 0}}},
+        "the join to shops makes rows that have none of sales",
+    ),
+    "weekday": (filtered({"sold_at": {"day_of_week": 0}}), "from 1 to 7 (Monday to Sunday)"),
+    "flag": (filtered({"status": {"is_empty": "maybe"}}), "is_empty takes true or false"),
     "type": (measure(aggregate_type="summ", sql="${id}"), "Did you mean 'sum'?"),
     "measure_key": (measure(agregate_type="sum"), "Did you mean 'aggregate_type'?"),
     "no_sql": (measure(aggregate_type="sum"), "measure sales.m: aggregate_type sum needs sql"),
