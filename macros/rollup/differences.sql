@@ -37,7 +37,8 @@ aggaware_paired as (
     select {{ (exact + ['sum(side__) as sides__']) | join(', ') }}
     {%- for column in floats %},
         max(case when side__ = 1 then {{ column }} end) as rollup__{{ loop.index }},
-        max(case when side__ = 2 then {{ column }} end) as base__{{ loop.index }}
+        max(case when side__ = 2 then {{ column }} end) as base__{{ loop.index }},
+        max(max(abs({{ column }}))) over () as largest__{{ loop.index }}
     {%- endfor %}
     from aggaware_numbered
     group by {{ (exact + ['number__']) | join(', ') }}
@@ -50,7 +51,7 @@ select
 from aggaware_paired
 where sides__ <> 3
     {%- for tolerance in floats.values() %}
-    or not {{ aggaware._floats_agree('rollup__' ~ loop.index, 'base__' ~ loop.index, tolerance) }}
+    or not {{ aggaware._floats_agree(loop.index, tolerance) }}
     {%- endfor %}
     {%- endset %}
     {{ return(sql) }}
@@ -84,7 +85,10 @@ where sides__ <> 3
 {% endmacro %}
 
 
-{% macro _floats_agree(left, right, tolerance) %}
+{#- A sum that cancels out is near zero on the scale of its column, so that sets a floor. -#}
+{% macro _floats_agree(number, tolerance) %}
+    {% set left, right = 'rollup__' ~ number, 'base__' ~ number %}
+    {% set floor = 'least(1, largest__' ~ number ~ ')' %}
     {{ return('coalesce(' ~ left ~ ' is not distinct from ' ~ right ~ ' or abs(' ~ left ~ ' - ' ~ right ~ ') < '
-        ~ tolerance ~ ' * (1 + least(abs(' ~ left ~ '), abs(' ~ right ~ '))), false)') }}
+        ~ tolerance ~ ' * (' ~ floor ~ ' + least(abs(' ~ left ~ '), abs(' ~ right ~ '))), false)') }}
 {% endmacro %}
