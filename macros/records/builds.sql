@@ -82,13 +82,18 @@
       {% do probes.extend(aggaware._probe_list([name], 'data', rows)) %}
     {% endif %}
     {% if settles and unsettled_only %}
-      {% do anchors.extend(settled.anchors) %}
+      {% do anchors.extend(settled.anchors + settled.extent) %}
     {% else %}
       {% do probes.extend(aggaware._probe_list([name], ['size', 'data'])) %}
     {% endif %}
   {% endfor %}
   {% set shapes = aggaware._probe_list(reading.names.values(), 'shape')
     + aggaware._probe_list(reading.named, 'access') %}
+  {% if target.type == 'postgres' %}
+    {# It decides how a date is read from text and written as text, so a reader's must be the same. #}
+    {% set style = "select current_setting('DateStyle') || current_setting('IntervalStyle')" %}
+    {% do shapes.append({'relation': 'DateStyle or IntervalStyle', 'probe': style, 'scans': false}) %}
+  {% endif %}
   {% set stamps = aggaware._stamped(probes + shapes) %}
   {% do record.update(
     views=reading.names | list,
@@ -106,8 +111,10 @@
   {% set name = node.relation_name %}
   {% do aggaware._relation_kinds([name]) %}
   {% set count = 'select count(*) from ' ~ name %}
+  {# Only Postgres can change a table's policies and leave its version. #}
   {% do record.update(
     own=aggaware._own_stamps(node),
+    own_shape=aggaware._own_stamps(node, 'shape') if target.type == 'postgres' else [],
     columns=adapter.get_columns_in_relation(aggaware._named_relation(name)) | map(attribute='name') | list,
     rows=aggaware._run_probes([count])[count] | int,
     finished_at=aggaware._utc_now(),
@@ -116,9 +123,9 @@
 
 
 {# The version of the rollup's own table, read anew. #}
-{% macro _own_stamps(node) %}
+{% macro _own_stamps(node, aspect='data') %}
   {% set name = node.relation_name %}
-  {% set probes = aggaware._probe_list([name], 'data') if aggaware._relation_kinds([name])[name] == 'table' else [] %}
+  {% set probes = aggaware._probe_list([name], aspect) if aggaware._relation_kinds([name])[name] == 'table' else [] %}
   {% for item in probes %}
     {% do aggaware._run_state().versions.pop(item.probe, none) %}
   {% endfor %}

@@ -23,25 +23,35 @@
   {% set refreshes = is_incremental and not flags.FULL_REFRESH and settled and last.get('settled')
     and not last.problem and not last.changed
     and (last.definition, last.session) == (record.definition, record.session)
-    and dict(settled, before=last.settled.before) == last.settled
+    and aggaware._carries_on(settled, last.settled)
     and aggaware._relation_kinds([model.relation_name])[model.relation_name] == 'table'
     and aggaware._own_stamps(model) == last.own
   %}
   {% do aggaware._add_inputs(record, reading, settled, unsettled_only=is_incremental) %}
+  {% do record.update(kept_rows=true) if refreshes %}
   {% do state.builds.update({model.unique_id: record}) %}
   {% do return(last.settled.before if refreshes else none) %}
 {% endmacro %}
 
 
-{# Whether a header may set another time zone for the build, or a hook change the table after it. #}
+{#
+  Whether the table may end up as other than its query gives: a contract may round it, a header or
+  a hook may set a time zone, and a hook may write to it. What a hook's macro does cannot be seen.
+#}
 {% macro _may_be_altered(node) %}
-  {% for hook in node.config['post-hook'] | map(attribute='sql') | map('lower') %}
-    {% set names_it = 'this' in hook or node.alias | lower in hook %}
-    {% if names_it and modules.re.search('delete|insert|merge|truncate|update', hook) %}
-      {% do return(true) %}
-    {% endif %}
+  {% set re = modules.re %}
+  {% for hook in (node.config['pre-hook'] + node.config['post-hook']) | map(attribute='sql') | map('lower') %}
+    {% set sql = re.sub('{{\\s*(aggaware\\.\\w+\\(\\)|target\\.\\w+)\\s*}}', '', hook) %}
+    {% for statement in re.sub('{{\\s*this\\s*}}', node.alias | lower, sql).split(';') %}
+      {% set is_upkeep = re.match(
+        '\\s*(grant|revoke|analyze|vacuum|comment|create\\s+(unique\\s+)?index)\\b', statement
+      ) %}
+      {% set may_act = node.alias | lower in statement
+        or re.search('^\\s*(set|reset|alter|call|do)\\b|set_config', statement) %}
+      {% do return(true) if re.search('{[{%]', statement) or (may_act and not is_upkeep) %}
+    {% endfor %}
   {% endfor %}
-  {% do return(node.config.get('sql_header')) %}
+  {% do return(node.config.get('sql_header') or node.get('contract', {}).get('enforced')) %}
 {% endmacro %}
 
 
@@ -51,11 +61,8 @@
   {% if state and model.unique_id in state.builds %}
     {% do state.kinds.pop(model.relation_name, none) %}
     {% set record = state.builds[model.unique_id] %}
-    {# Only now has dbt compiled any ephemeral input, and run any pre-hook that sets the time zone. #}
-    {% do record.update(
-      definition=aggaware.rollup_definition(model, []).sql,
-      session=adapter.dispatch('session_settings', 'aggaware')(),
-    ) %}
+    {# Only now has dbt compiled any ephemeral input. #}
+    {% do record.update(definition=aggaware.rollup_definition(model, []).sql) %}
     {% do aggaware._add_table(record, model) %}
   {% endif %}
   {% do return('') %}

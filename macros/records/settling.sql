@@ -54,7 +54,7 @@
 
 {#
   What is settled for a rollup that is about to read `reading`: none, or {relation, column,
-  seconds, before, anchors, growing}. `last` is what its previous build had.
+  seconds, before, anchors, extent}. `last` is what its previous build had.
 #}
 {% macro _settlement(node, reading, last=none) %}
   {% set promise = aggaware.rollup_settling(node) %}
@@ -107,9 +107,24 @@
     'seconds': promise.seconds,
     'anchors': aggaware._stamped(probes) + resets,
   } %}
-  {% set carried_on = last and dict(settled, before=last.before) == last %}
-  {% set before = aggaware._horizon(settled, last.before if carried_on else none) %}
-  {% do return(dict(settled, before=before) if before else none) %}
+  {% set before = aggaware._horizon(settled, last.before if aggaware._carries_on(settled, last) else none) %}
+  {% if not before %}
+    {% do return(none) %}
+  {% endif %}
+
+  {# DuckDB's tables have no identity, so one that is emptied or reloaded shows only in this count. #}
+  {% set count = 'select count(*)::text from ' ~ base ~ ' where ' ~ aggaware._quoted(column) ~ " < '" ~ before ~ "+00'" %}
+  {% set extent = [{'relation': base, 'probe': count, 'scans': false}] if target.type == 'duckdb' else [] %}
+  {% do return(dict(settled, before=before, extent=aggaware._stamped(extent))) %}
+{% endmacro %}
+
+
+{# Whether the rows that were settled for the `last` build still are. #}
+{% macro _carries_on(settled, last) %}
+  {% do return(
+    last and dict(settled, before=last.before, extent=last.extent) == last
+    and aggaware._stamped(last.extent) == last.extent
+  ) %}
 {% endmacro %}
 
 
@@ -132,17 +147,22 @@
 
 
 {#
-  The nodes whose new rows are the base's new rows. Of several tables behind a view, those are
-  the ones with an `event_time`; the others are joined tables, which must not change.
+  The nodes whose new rows are the base's new rows. Of several tables behind a view, those are the
+  ones that promise to settle, or else the only one with an `event_time`. The others must not change.
 #}
 {% macro _growing_nodes(base) %}
-  {% set views, tables, timed = [], [], [] %}
+  {% set views, tables, timed, promising = [], [], [], [] %}
   {% for id in aggaware._lineage([base]) %}
-    {% set config = aggaware._graph_node(id).config %}
-    {% do (views if config.get('materialized') == 'view' else tables).append(id) %}
-    {% do timed.append(id) if config.get('event_time') %}
+    {% set node = aggaware._graph_node(id) %}
+    {% if node.config.get('materialized') == 'view' %}
+      {% do views.append(id) %}
+    {% else %}
+      {% do tables.append(id) %}
+      {% do timed.append(id) if node.config.get('event_time') %}
+      {% do promising.append(id) if aggaware.view_settling(node) %}
+    {% endif %}
   {% endfor %}
-  {% do return(views + (tables if tables | length == 1 else timed)) %}
+  {% do return(views + (tables if tables | length == 1 else timed if timed | length == 1 else promising)) %}
 {% endmacro %}
 
 
@@ -178,12 +198,13 @@
   {% endif %}
 
   {% set is_date = newest.hour is undefined %}
+  {# Times with no zone may be local ones, up to 12 hours behind UTC. #}
+  {% set clock = run_started_at.replace(tzinfo=none) - modules.datetime.timedelta(hours=0 if newest.tzinfo else 12) %}
   {% if is_date %}
     {% set newest = datetime(newest.year, newest.month, newest.day) %}
   {% elif newest.tzinfo %}
     {% set newest = newest.astimezone(modules.pytz.utc).replace(tzinfo=none) %}
   {% endif %}
-  {% set clock = run_started_at.replace(tzinfo=none) %}
   {% set before = [newest, clock] | min - modules.datetime.timedelta(seconds=settled.seconds) %}
   {% do return(before.date().isoformat() ~ ' 00:00:00' if is_date else before.isoformat(' ', 'seconds')) %}
 {% endmacro %}

@@ -133,13 +133,22 @@
 {% endmacro %}
 
 
-{# dbt holds DuckDB's file lock, so nothing but a hook can have written between two of its steps. #}
+{# dbt holds DuckDB's file lock, so only a hook, a macro or Python can have written between its steps. #}
 {% macro _is_sole_writer(results) %}
   {% if target.type != 'duckdb' %}
     {% do return(false) %}
   {% endif %}
+  {% set standard = ('table', 'view', 'incremental', 'seed', 'snapshot', 'test') %}
   {% for result in results %}
-    {% set config = result.node.config %}
+    {% set node, config = result.node, result.node.config %}
+    {% if node.language == 'python' or config.materialized not in standard
+      or modules.re.search('run_query|statement|adapter\\.', node.raw_code or '')
+    %}
+      {% do return(false) %}
+    {% endif %}
+    {% for id in node.depends_on.macros if id.split('.')[1] not in ('dbt', 'dbt_duckdb', 'aggaware') %}
+      {% do return(false) %}
+    {% endfor %}
     {% for hook in (config.pre_hook or []) + (config.post_hook or []) if 'aggaware.' not in hook.sql %}
       {% do return(false) %}
     {% endfor %}

@@ -33,10 +33,19 @@
   {% endset %}
   {% set columns = 'typeof(first(aggaware_row))' %}
   {% set table = relation.render() ~ ' as aggaware_row' %}
-  {# A row's hash is mixed again, as it is only a weak blend of its values' hashes. #}
+  {#
+    Other types hash different values alike (an empty list and NULL, 0 and -1 in 128 bits, text
+    under a collation), so their bytes as text are hashed. A row's hash is a weak blend, and is mixed again.
+  #}
+  {% set plain = 'U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DATE|TIMESTAMP[A-Z_ ]*'
+    ~ '|BIT|BLOB|DECIMAL.([1-9]|1[0-8]),[0-9]+.' %}
   {% set data %}
-    select concat(count(*), ':', sum(hash(hash(aggaware_row))), ':', md5({{ columns }}))
-    from {{ table }} where {{ rows }}
+    select concat(count(*), ':', sum(hash(hash(hashes))), ':', (select md5({{ columns }}) from {{ table }} where false))
+    from (
+      select case when regexp_full_match(typeof(columns(*)), '{{ plain }}') then hash(columns(*))
+        else hash(encode(columns(*)::varchar)) end
+      from {{ table }} where {{ rows }}
+    ) as hashes
   {% endset %}
   {% set shape %}
     select md5(concat({{ columns }}{% if kind == 'view' %}, (select sql {{ view }}){% endif %}))
@@ -61,7 +70,9 @@
     {{ entry }}
   {% endset %}
   {% set columns %}
-    (select string_agg(concat_ws(' ', attname, atttypid, atttypmod, attcollation), ',' order by attnum)
+    (select string_agg(concat_ws(' ', attnum, attname, atttypid, atttypmod, attcollation, (
+      select string_agg(enumlabel, ' ' order by enumsortorder) from pg_catalog.pg_enum where enumtypid = atttypid
+    )), ',' order by attnum)
     from pg_catalog.pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped)
   {% endset %}
   {% set row_hash = 'to_jsonb(aggaware_row)::text, 0' if kind == 'view' else 'xmin::text, tableoid::bigint' %}
@@ -80,13 +91,22 @@
       join pg_catalog.pg_class as used on used.oid = d.refobjid and d.refclassid = 'pg_class'::regclass
       where r.ev_class = c.oid)
   {% endset %}
+  {% set functions %}
+    (select string_agg(distinct f.xmin::text, ',')
+      from pg_catalog.pg_rewrite as r
+      join pg_catalog.pg_depend as d on d.objid = r.oid and d.classid = 'pg_rewrite'::regclass
+      join pg_catalog.pg_proc as f on f.oid = d.refobjid and d.refclassid = 'pg_proc'::regclass
+      where r.ev_class = c.oid)
+  {% endset %}
   {% set shape %}
     select md5(concat(
       c.relrowsecurity,
       (select string_agg(xmin::text, ',' order by oid) from pg_catalog.pg_policy where polrelid = c.oid),
-      {{ columns }}{{ ', ' ~ view if kind == 'view' }})) {{ entry }}
+      {{ columns }}{{ ', ' ~ view ~ ', ' ~ functions if kind == 'view' }})) {{ entry }}
   {% endset %}
-  {% do return({'kind': kind_probe, 'data': data, 'shape': shape, 'identity': 'select c.oid::text ' ~ entry}) %}
+  {# TRUNCATE keeps the oid, and starts a new file. #}
+  {% set identity = "select concat(c.oid, ':', c.relfilenode) " ~ entry %}
+  {% do return({'kind': kind_probe, 'data': data, 'shape': shape, 'identity': identity}) %}
 {% endmacro %}
 
 
@@ -197,6 +217,16 @@
   {% set zones = {'bigquery': '@@time_zone', 'databricks': 'current_timezone()'} %}
   {% set zone = zones.get(target.type, "current_setting('TimeZone')") %}
   {% do return({'time_zone': run_query('select ' ~ zone ~ ' as time_zone').rows[0][0]}) %}
+{% endmacro %}
+
+
+{# Under these settings, the same SQL gives other values than in a reader's session. #}
+{% macro duckdb__session_settings() %}
+  {% set row = run_query(
+    "select current_setting('TimeZone') as time_zone,"
+    ~ " current_setting('integer_division') or not current_setting('ieee_floating_point_ops') as is_unusual"
+  ).rows[0] %}
+  {% do return({'time_zone': row[0], 'is_unusual': row[1]}) %}
 {% endmacro %}
 
 

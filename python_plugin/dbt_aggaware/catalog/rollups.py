@@ -40,21 +40,32 @@ class RollupReader:
         )
         if not record:
             return replace(rollup, unusable="there is no record of its build in this target")
+        session = dict(record["session"])
+        is_unusual = session.pop("is_unusual", False)
         rollup = replace(
             rollup,
             definition=record["definition"],
             built_at=record["built_at"],
-            session=replace(self.session, **record["session"]),
+            session=replace(self.session, **session),
         )
+        if is_unusual:
+            return replace(rollup, unusable="it was built with unusual settings for division")
         if problem := record["problem"] or self._problem(node, table, record):
             return replace(rollup, unusable=problem)
 
+        reads = list(map(self.tables.stored, record["reads"]))
         settled = self._settled(node, record)
+        if settled and (unanchored := self._unanchored(settled.relation, reads)):
+            settled = None
+            if record.get("kept_rows"):
+                reason = f"its refresh kept rows that {unanchored} may have changed"
+                return replace(rollup, unusable=f"{reason}: read that through ref() or source()")
+        anchors = record["settled"]["anchors"] + record["settled"]["extent"] if settled else ()
         evidence = Evidence(
             own=self.tables.stamps(record["own"]),
-            shapes=self.tables.stamps(record["shapes"]),
+            shapes=self.tables.stamps(record["shapes"] + record["own_shape"]),
             inputs=self.tables.stamps(record["inputs"]),
-            anchors=self.tables.stamps(record["settled"]["anchors"] if settled else ()),
+            anchors=self.tables.stamps(anchors),
             changed=record["changed"] or self._rebuilt_input(record),
             max_staleness=self._max_staleness(node, record),
         )
@@ -65,7 +76,7 @@ class RollupReader:
             except WarehouseError as error:
                 return replace(rollup, unusable=f"its definition fails: {error}".splitlines()[0])
             rollup = replace(rollup, types=types)
-        return self._with_views_watched(rollup, list(map(self.tables.stored, record["reads"])))
+        return self._with_views_watched(rollup, reads)
 
     def _problem(self, node: Node, table: Table | None, record: Body) -> str | None:
         if self.manifest.has_edited(node, record["declared"]):
@@ -97,6 +108,19 @@ class RollupReader:
             base = self.tables.stored(settled["relation"])
             return Settled(base, settled["column"], settled["before"].replace(" ", "T"))
         return None
+
+    def _unanchored(self, base: Relation, reads: list[Relation]) -> str | None:
+        """Something behind the base that dbt does not know of, but for the one that feeds it."""
+        behind = [table for table in self.tables.behind([base]) if isinstance(table, Table)]
+        views = [table for table in behind if table.view_sql]
+        files = [path for view in views for path in self.tables.reads(view.view_sql).files]
+        feeds = len(behind) - len(views) + len(files)
+        unknown = [
+            table.relation.name
+            for table in behind
+            if not is_among(table.relation, reads) and (table.view_sql or feeds > 1)
+        ]
+        return next(iter(unknown + (files if feeds > 1 else [])), None)
 
     def _max_staleness(self, node: Node, record: Body) -> float | None:
         """Only while the project still allows as much as it did at the build."""

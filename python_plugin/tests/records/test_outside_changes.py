@@ -36,6 +36,7 @@ CHANGES = {
     "retyped": "alter table main.{} alter amount type bigint",
     "renamed": "alter table main.{0} rename shop to x; alter table main.{0} rename amount to shop;"
     "alter table main.{0} rename x to amount",
+    "re_added": "alter table main.{0} drop amount; alter table main.{0} add amount int default 1",
     "dropped": "drop table main.{}",
 }
 ROLLUP_CHANGES = {

@@ -131,7 +131,7 @@ def test_the_settled_time_follows_the_clock_or_the_newest_row_in_any_type(projec
     assert settled["zoned_n"].before == "2024-03-09T17:00:00"
     assert settled["timeless_n"] is None
     before = datetime.fromisoformat(settled["future_n"].before + "+00:00")
-    assert timedelta(hours=36) <= datetime.now(timezone.utc) - before < timedelta(hours=37)
+    assert timedelta(hours=36 + 12) <= datetime.now(timezone.utc) - before < timedelta(hours=49)
 
 
 def test_a_hand_written_rollup_keeps_its_settled_rows_while_data_arrives(duckdb_project):
@@ -148,3 +148,28 @@ def test_a_hand_written_rollup_keeps_its_settled_rows_while_data_arrives(duckdb_
     project.dbt("run")
     assert snapshot(project) == {"daily": SETTLED}
     assert catalog_of(project).rollups[0].settled.before == "2024-03-09T00:00:00"
+
+
+def test_nothing_stays_settled_in_an_emptied_table_or_over_a_join_that_dbt_cannot_see(project):
+    project.sql(
+        sales_table("sales")
+        + """create table main.rates as select 1 as rate;
+        create view main.priced as
+        select sold_at, shop, amount * rate as amount from main.sales, main.rates"""
+    )
+    names = ("sales", "priced")
+    project.write(
+        {f"models/{n}_daily.sql": macro_built(source(n), materialized="incremental") for n in names}
+        | {
+            "models/schema.yml": schema(
+                {f"{n}_daily": mapping(n) for n in names}, dict.fromkeys(names, settling())
+            )
+        }
+    )
+    project.dbt("run")
+    project.sql("update main.rates set rate = 2")
+    assert "has changed" in live(project, "priced_daily")
+    project.dbt("run")
+    assert "its refresh kept rows that rates may have changed" in live(project, "priced_daily")
+    project.sql("truncate main.sales")
+    assert "has changed" in live(project, "sales_daily")

@@ -109,6 +109,24 @@ def test_upkeep_and_a_rollback_change_no_version(built):
     assert live(built, "tidied_daily") == FRESH
 
 
+def test_duckdb_values_that_hash_alike_have_different_checksums(duckdb_project):
+    pairs = {
+        "wide": ("decimal(38, 2)", "0", "-0.01"),
+        "listed": ("int[]", "null", "[]"),
+        "cased": ("varchar collate nocase", "'a'", "'A'"),
+    }
+    for name, (kind, before, _) in pairs.items():
+        duckdb_project.sql(f"create table {name} (x {kind}); insert into {name} select {before}")
+        duckdb_project.write({f"models/{name}_n.sql": f"select 1 from {{{{ {source(name)} }}}}"})
+    declared = schema({f"{name}_n": TRUE for name in pairs}, {name: {} for name in pairs})
+    duckdb_project.write({"models/schema.yml": declared})
+    duckdb_project.dbt("run")
+    for name, (_, _, after) in pairs.items():
+        assert live(duckdb_project, f"{name}_n") == FRESH
+        duckdb_project.sql(f"update {name} set x = {after}")
+        assert live(duckdb_project, f"{name}_n") == f"{name} has changed since it was built"
+
+
 def test_what_an_old_snapshot_sees_is_not_remembered_for_others(built):
     catalog = catalog_of(built)
     freshness = Freshness(catalog)

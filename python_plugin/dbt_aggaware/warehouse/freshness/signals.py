@@ -20,7 +20,8 @@ COMMIT_TIME = 0.5
 
 _POSTGRES = """select
     concat_ws(' ', extract(epoch from pg_postmaster_start_time()), current_database(),
-        current_user, current_setting('TimeZone')),
+        current_user, current_setting('TimeZone'), current_setting('DateStyle'),
+        current_setting('IntervalStyle')),
     pg_current_snapshot()::text,
     pg_current_xact_id_if_assigned() is not null"""
 
