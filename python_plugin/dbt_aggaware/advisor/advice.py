@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -196,11 +196,10 @@ class Advisor:
 
 def _wishes(cases: Iterable[_Case]) -> dict[Options, Wish]:
     """What an existing rollup answers from a tenth of the rows needs nothing more."""
-    weights: dict[Options, float] = defaultdict(float)
-    runs: Counter[Options] = Counter()
+    wishes: dict[Options, Wish] = {}
     for case in cases:
-        blocks = case.analysis.blocks
-        for options in blocks:
-            weights[options] += case.work * case.left * (case.left > USUAL_SHARE) / len(blocks)
-            runs[options] += case.query.runs
-    return {options: Wish(weight, runs[options]) for options, weight in weights.items()}
+        for options in case.analysis.blocks:
+            work = case.work / len(case.analysis.blocks) if case.left > USUAL_SHARE else 0
+            weight, whole, runs = wishes.get(options, (0, 0, 0))
+            wishes[options] = Wish(weight + work * case.left, whole + work, runs + case.query.runs)
+    return wishes

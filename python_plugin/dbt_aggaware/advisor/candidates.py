@@ -74,7 +74,7 @@ class Candidates:
         self.base_rows = base_rows if len(star.joins) > 1 else self._survey.rows
         self.largest = min(limit.rows, limit.share * self.base_rows)
 
-        fitting = [key for key in keys if self._values(key) <= self.largest]
+        fitting = [key for key in keys if 0 < self._values(key) <= self.largest]
         self._keys = [key for key in fitting if self._is_coarse(key)][:MOST_KEYS]
         self._bits = {key: place for place, key in enumerate(self._keys)}
         self._lattice = Lattice(len(self._keys), self._rules())
@@ -98,12 +98,9 @@ class Candidates:
         """Times first, since an expression may be made from a time that a finer one gives."""
         for coarse, place in self._bits.items():
             for fine, given in self._bits.items():
-                is_same_time = fine != coarse and fine.term == coarse.term
-                if (
-                    is_same_time
-                    and coarse.grain
-                    and (not fine.grain or nests(fine.grain, coarse.grain))
-                ):
+                if fine == coarse or fine.term != coarse.term or coarse.grain is None:
+                    continue
+                if fine.grain is None or nests(fine.grain, coarse.grain):
                     yield 1 << given, place
         for key, place in self._bits.items():
             if key.made_from and all(origin in self._bits for origin in key.made_from):

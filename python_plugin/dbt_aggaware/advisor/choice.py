@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 
-PAIRS_UP_TO = 8
+PAIRS_UP_TO = 16
 """With no more than this chosen, exchanges of two at once are tried too."""
-INTRUDERS = 12
+INTRUDERS = 24
 MOST_PASSES = 6
 BATCH = 64
 

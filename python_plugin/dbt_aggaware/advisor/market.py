@@ -32,6 +32,9 @@ class Wish(NamedTuple):
     """All the demand for one block."""
 
     weight: float
+    """The work that the existing rollups leave."""
+    whole: float
+    """The work on the base alone."""
     runs: int
 
 
@@ -61,8 +64,10 @@ class Market:
 
         weights = [logged[ways] for ways in heaviest]
         weights += [weight for each in similar.values() for weight in each.values()]
+        wholes = [sum(wishes[each].whole for each in alike[ways]) for ways in heaviest]
+        wholes += weights[len(wholes) :]
         self._scale = sum(weights) or 1
-        self._weights = (np.array(weights)[:, None] / self._scale).astype(np.float32)
+        self._weights, self._wholes = (np.array([weights, wholes]) / self._scale)[:, :, None]
         # For each demand and candidate, what a stored row costs to read; or 0 if it cannot serve.
         self._reading = np.zeros((len(weights), len(self._candidates)), np.uint8)
         row, column = len(heaviest), 0
@@ -92,14 +97,15 @@ class Market:
         return np.array([found.sizes[grain] for found, grain in self._candidates], float)
 
     def _savings(self, among: list[int] | slice = slice(None)) -> Floats:
-        """The share of each demand's work that is spared, times its weight."""
+        """Each demand's work now, less what each candidate would leave of it."""
         bases = np.array([found.base_rows for found, _ in self._candidates], float)
         fits = self._rows() <= [found.largest for found, _ in self._candidates]
         shares = np.where(fits, self._rows() / bases, 1).astype(np.float32)
         savings: Floats = self._reading[:, among].astype(np.float32)
         savings *= -shares[among]
-        savings += self._reading[:, among] > 0
-        savings *= self._weights
+        savings *= self._wholes
+        savings += self._weights
+        savings *= self._reading[:, among] > 0
         return np.maximum(savings, 0, out=savings)
 
     def settle(

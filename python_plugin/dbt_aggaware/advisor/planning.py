@@ -75,10 +75,8 @@ def _sized(
         found = stars.get(need.star)
         if found is None or need not in found.placed:
             return False
-        return (
-            found.estimate(found.placed[need].grain)
-            <= min(found.largest, found.base_rows / 10) / 10
-        )
+        room = min(found.largest, USUAL_SHARE * found.base_rows)
+        return found.estimate(found.placed[need].grain) <= USUAL_SHARE * room
 
     for has_joins in (False, True):
         demand = _demand({o: wish for o, wish in wishes.items() if not is_cheap(o[0])})

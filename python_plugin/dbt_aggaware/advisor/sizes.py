@@ -59,7 +59,7 @@ def survey(connection: Connection, star: Star, keys: list[Term], aggregates: lis
     batches = [[ROW_COUNT, *asked]]
     for batch in batches:
         try:
-            sql = star.select([Output(f"a{n}", asked.get(t, t)) for n, t in enumerate(batch)], ())
+            sql = star.select([Output(f"a{n}", asked.get(t, t)) for n, t in enumerate(batch)])
             answers.update(zip(batch, connection.rows(sql)[0], strict=True))
         except (WarehouseError, Miss) as error:
             if batch == [ROW_COUNT]:

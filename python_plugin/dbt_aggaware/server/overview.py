@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Table
 from dbt_aggaware.dialects import dialect_named
-from dbt_aggaware.rewrite.summary import as_block
+from dbt_aggaware.rewrite.wholes import as_block
 from dbt_aggaware.router import Router
 from dbt_aggaware.server.schemas import BaseSummary, CatalogSummary, RollupSummary
 from dbt_aggaware.sql.binder import Binder, Context

@@ -220,6 +220,22 @@ def test_placeholders_and_rewritten_queries_are_understood(plain, tmp_path):
     assert "sold_day" in advice["rollups"][0]["keys"]
 
 
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("select count(*) from days group by day", "too many for a rollup"),
+        ("select shop, count(*) from sales group by 1", "4 are too many"),
+        ("select nothing from sales group by 1", "nothing"),
+    ],
+)
+def test_where_nothing_can_be_served_nothing_is_written(plain, tmp_path, sql, reason):
+    (tmp_path / "log.sql").write_text(sql)
+    folder = tmp_path / "advised"
+    advice = advise(plain, tmp_path / "log.sql", "--max-rows", "1", "--write", folder, "--json")
+    assert reason in advice["misses"][0]["reason"]
+    assert not advice["rollups"] and not folder.exists()
+
+
 def test_no_file_is_overwritten(plain, tmp_path):
     mine = tmp_path / "sales_monthly_by_shop_status.yml"
     mine.write_text("mine")
