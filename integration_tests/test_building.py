@@ -13,6 +13,21 @@ def test_a_mapping_holds_what_it_says(warehouse):
     assert_same(expected, expected._replace(rows=warehouse.run(stored).rows))
 
 
+def test_calendar_parts_mean_the_same_everywhere(warehouse):
+    columns = "cast(day as date), weekday_name, day_of_quarter, month_number"
+    rows = warehouse.run(f"select {columns} from bikes.trip_calendar where day is not null").rows
+    assert len(rows) == 75
+    for day, *parts in rows:
+        quarter = day.replace(month=day.month - (day.month - 1) % 3, day=1)
+        assert parts == [f"{day:%A}", (day - quarter).days + 1, day.month]
+
+
+def test_a_filters_text_is_only_text(warehouse):
+    [(expected,)] = warehouse.run("select count(*) from bikes.trips where pass = 'day'").rows
+    stored = warehouse.run("select sum(day_passes), sum(odd_passes) from bikes.trip_calendar")
+    assert stored.rows == [(expected, 0)]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 from warehouse import ADAPTER
 
@@ -9,9 +8,10 @@ TOTAL = "select count(*) as trips from bikes.trips where station_id > 0"
 
 
 def test_catalog_is_made_again_from_the_records(warehouse):
-    shutil.rmtree(warehouse.directory / "target")
+    catalog = warehouse.directory / "target" / "routing_catalog.json"
+    catalog.unlink()
     assert "daily_trips" in warehouse.aggaware("catalog")
-    snapshot = Router.from_catalog(warehouse.directory / "target" / "routing_catalog.json")
+    snapshot = Router.from_catalog(catalog)
     assert snapshot.rewrite(warehouse.sql(TOTAL)).rollups
 
 

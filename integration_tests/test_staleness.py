@@ -55,11 +55,19 @@ def test_a_refresh_recomputes_only_what_has_not_settled(warehouse, route):
     warehouse.run("delete from bikes.payments where id > 950 and tender = 'cash'", write=True)
     assert route(TAKINGS) == ["daily_payments"]
 
+    def rows_by_day(sql):
+        return set(warehouse.run(f"select {sql} group by 1, 2").rows)
+
+    def days_that_differ():
+        base = rows_by_day("cast(paid_at as date), tender, sum(amount) from bikes.payments")
+        stored = rows_by_day("cast(day as date), tender, sum(takings) from bikes.daily_payments")
+        return {str(day) for day, _, _ in base ^ stored}
+
     warehouse.dbt("run", "-s", "daily_payments")
     assert route(TAKINGS) == ["daily_payments"]
-    assert "daily_payments" in warehouse.aggaware("verify", "--only", "daily_payments")
+    assert days_that_differ() == set()
 
     # Breaking the promise shows that a settled bucket is not read again.
     warehouse.run("delete from bikes.payments where id = 1", write=True)
     warehouse.dbt("run", "-s", "daily_payments")
-    warehouse.aggaware("verify", "--only", "daily_payments", status=1)
+    assert days_that_differ() == {"2023-12-20"}

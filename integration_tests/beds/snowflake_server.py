@@ -6,12 +6,15 @@ lists views, and tells when a table was created and last changed; and no table h
 
 import re
 import sys
+from importlib import import_module
 
 import uvicorn
-from fakesnow import info_schema, server, transforms
+from fakesnow import info_schema, transforms
 from fakesnow.cursor import FakeSnowflakeCursor
 from fakesnow.instance import FakeSnow
 from sqlglot import exp
+
+server = import_module("fakesnow.server")  # The package has a function of that name too.
 
 STAND_INS = {
     "pack(items)": "encode(to_json(coalesce(items, []))::varchar)",

@@ -1,14 +1,18 @@
 """Apache Spark in this process, on one core, behind the Databricks SQL connector's interface."""
 
+import io
 import os
 import sys
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from subprocess import CompletedProcess
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from databricks.sql.exc import ServerOperationError
 from databricks.sql.types import Row
 from dbt.adapters.databricks.spog.probe import HostMetadata
+from dbt.cli.main import dbtRunner
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -46,8 +50,16 @@ def spark_behind_the_connector(folder):
         # Both would ask the workspace's host about itself.
         patch("databricks.sdk.core.Config._resolve_host_metadata"),
         patch("dbt.adapters.databricks.spog.probe.probe_host", return_value=HostMetadata(None)),
+        patch("dbt_aggaware.catalog.project.subprocess", SimpleNamespace(run=_run_dbt_here)),
     ):
         yield
+
+
+def _run_dbt_here(command, **options):
+    """The commands start dbt in a process of its own, which would not find this Spark."""
+    with redirect_stdout(io.StringIO()) as output:
+        result = dbtRunner().invoke(command[3:])
+    return CompletedProcess(command, int(not result.success), output.getvalue(), "")
 
 
 class Connection:

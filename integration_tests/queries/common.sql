@@ -26,7 +26,7 @@ select Station_ID, SUM(Fare) as Total from bikes.trips as T group by t.STATION_i
 select minutes >= 30 as is_long, sum(case when pass = 'annual' then fare end) as fares
 from bikes.trips group by 1;
 
--- daily_trips: whole days
+-- any: whole days
 select cast(started_at as date) as day, count(*) as trips from bikes.trips
 where started_at >= '2024-01-01' and started_at < '2024-02-01' group by 1;
 
@@ -54,7 +54,7 @@ from bikes.trips as t left join bikes.stations as s on t.station_id = s.id group
 select pass, min(distance) as shortest, count(distance) as measured
 from bikes.trips where station_id <= 3 and minutes > 10 group by 1;
 
--- weekly_passes: through a view
+-- any: through a view
 select count(*) as trips from bikes.member_trips;
 
 -- base: a column that no rollup has

@@ -96,3 +96,19 @@ models:
           measures:
             lengths: { sql: "HLL_EXPORT(HLL_ACCUMULATE(${minutes}))", hidden: true }
           fields: [trips.pass, trips.lengths]
+
+  - name: trip_calendar
+    config:
+      meta:
+        materialized_query:
+          base_view: trips
+          measures:
+            day_passes: { aggregate_type: count, filters: { pass: { starts_with: da } } }
+            odd_passes: { aggregate_type: count, filters: { pass: { contains: ["_", "o'\\%"] } } }
+          fields:
+            "trips.started_at[date]": day
+            "trips.started_at[day_of_week_name]": weekday_name
+            "trips.started_at[day_of_quarter]": day_of_quarter
+            "trips.started_at[month_num]": month_number
+            trips.day_passes: day_passes
+            trips.odd_passes: odd_passes
