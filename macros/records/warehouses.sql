@@ -48,7 +48,10 @@
     ) as hashes
   {% endset %}
   {% set shape %}
-    select md5(concat({{ columns }}{% if kind == 'view' %}, (select sql {{ view }}){% endif %}))
+    select md5(concat({{ columns }}{% if kind == 'view' %}, (select sql {{ view }}), (
+      select string_agg(macro_definition, ',' order by macro_definition)
+      from duckdb_functions() where not internal and database_name <> 'temp'
+    ){% endif %}))
     from {{ table }} where false
   {% endset %}
   {% set size = 'select count(*)::text from ' ~ relation.render() if kind == 'table' %}
@@ -77,7 +80,8 @@
   {% endset %}
   {% set row_hash = 'to_jsonb(aggaware_row)::text, 0' if kind == 'view' else 'xmin::text, tableoid::bigint' %}
   {% set data %}
-    select concat(count(*), ':', sum(hashtextextended({{ row_hash }})), ':', (select md5({{ columns }}) {{ entry }}))
+    select concat((select 'hidden:' {{ entry }} and row_security_active(c.oid)),
+      count(*), ':', sum(hashtextextended({{ row_hash }})), ':', (select md5({{ columns }}) {{ entry }}))
     from {{ relation.render() }} as aggaware_row where {{ rows }}
   {% endset %}
   {# A view's text names schemas only where the reader's search path needs them, so they are taken out and listed. #}
@@ -220,13 +224,34 @@
 {% endmacro %}
 
 
-{# Under these settings, the same SQL gives other values than in a reader's session. #}
 {% macro duckdb__session_settings() %}
-  {% set row = run_query(
-    "select current_setting('TimeZone') as time_zone,"
-    ~ " current_setting('integer_division') or not current_setting('ieee_floating_point_ops') as is_unusual"
-  ).rows[0] %}
-  {% do return({'time_zone': row[0], 'is_unusual': row[1]}) %}
+  {% do return(aggaware._zone_and_settings([
+    'Calendar', 'default_collation', 'default_null_order', 'default_order', 'ieee_floating_point_ops',
+    'integer_division',
+  ])) %}
+{% endmacro %}
+
+
+{% macro postgres__session_settings() %}
+  {% do return(aggaware._zone_and_settings([
+    'DateStyle', 'IntervalStyle', 'bytea_output', 'extra_float_digits', 'lc_monetary', 'lc_numeric', 'lc_time',
+  ])) %}
+{% endmacro %}
+
+
+{# Under other values of the settings `names`, the same SQL may give other results. #}
+{% macro _zone_and_settings(names) %}
+  {% set query %}
+    select current_setting('TimeZone') as time_zone
+    {%- for name in names %}, '=' || current_setting('{{ name }}') as setting_{{ loop.index }}{% endfor %}
+  {% endset %}
+  {% set row = run_query(query).rows[0] %}
+  {% set settings = {} %}
+  {% for name in names %}
+    {# The sign keeps dbt from reading a value as a number or as NULL. #}
+    {% do settings.update({name: row[loop.index][1:]}) %}
+  {% endfor %}
+  {% do return({'time_zone': row[0], 'settings': settings}) %}
 {% endmacro %}
 
 

@@ -102,6 +102,7 @@ class ProjectCatalog(CatalogFile):
         pause = SECONDS_BETWEEN_LOOKS.get(connection.dialect, SECONDS_BETWEEN_CLOUD_LOOKS)
         self._next_look = time.monotonic() + pause
         if not self._making.locked() and self.current().freshness.outdated(connection):
+            connection.release()  # Parsing the project takes seconds, and needs no warehouse.
             remaking = threading.Thread(target=self._remake, args=(connection,))
             remaking.start()
             remaking.join(patience)

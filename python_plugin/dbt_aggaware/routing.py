@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from dbt_aggaware.catalog.model import Catalog, Relation
+from dbt_aggaware.catalog.model import Catalog, Relation, Rollup
 from dbt_aggaware.rewrite.result import Conditions, Parameters, Rewrite
 from dbt_aggaware.rewrite.rewriter import Rewriter
+from dbt_aggaware.session_settings import SettingsCheck
 
 if TYPE_CHECKING:
     from dbt_aggaware.warehouse.callers import Caller
@@ -58,6 +61,19 @@ class Routing:
         request: Request,
         conditions: Conditions = _UNCHANGED,
         connection: Connection | None = None,
+    ) -> Rewrite:
+        """Freshness is taken from `conditions`, and the session too if they have one."""
+        session = conditions.session or self.catalog.session
+        while is_routed(rewrite := self._rewrite(request, conditions, connection)):
+            if obstacle := self._settings.obstacle(request.sql, rewrite, session):
+                return request.untouched(obstacle)
+            if not (misread := self._settings.misread(rewrite, session)):
+                break
+            conditions = conditions._replace(stale=conditions.stale | misread)
+        return rewrite
+
+    def _rewrite(
+        self, request: Request, conditions: Conditions, connection: Connection | None
     ) -> Rewrite:
         connected = connection is not None
         rewriter = self._rewriters.get(connected) or self._new_rewriter(connected)
@@ -108,10 +124,16 @@ class Routing:
         while is_routed(rewrite):
             relied_on = rewrite.relies_on
             if caller and conditions.session and not relied_on <= reachable:
-                found = caller.check(request.sql, relied_on, self._rollup_names, conditions.session)
+                found = caller.check(
+                    request.sql, relied_on, self._rollup_names, conditions.session, rewrite.sql
+                )
                 reachable = relied_on if found.session == conditions.session else frozenset()
             elif not relied_on <= fresh:
-                found = self.freshness.conditions(connection, relied_on)
+                with (
+                    caller.witness(self._connect) if caller else nullcontext(connection) as witness
+                ):
+                    found = self.freshness.conditions(witness, relied_on)
+                connection.release()
                 fresh |= relied_on
             else:
                 break
@@ -131,6 +153,10 @@ class Routing:
     @cached_property
     def _rollup_names(self) -> dict[Relation, str]:
         return {rollup.relation: rollup.name for rollup in self.catalog.rollups}
+
+    @cached_property
+    def _settings(self) -> SettingsCheck:
+        return SettingsCheck(self.catalog)
 
     @cached_property
     def freshness(self) -> Freshness:
@@ -157,9 +183,17 @@ class Routing:
     def _new_rewriter(self, connected: bool) -> Rewriter:
         with self._making:
             as_of = None if connected else self.catalog.written_at
-            rewriter = self._rewriters.get(connected) or Rewriter(self.catalog, self, as_of=as_of)
+            catalog = replace(self.catalog, rollups=tuple(map(_findable, self.catalog.rollups)))
+            rewriter = self._rewriters.get(connected) or Rewriter(catalog, self, as_of=as_of)
             self._rewriters[connected] = rewriter
             return rewriter
+
+
+def _findable(rollup: Rollup) -> Rollup:
+    """Rollups are found by the words of their definitions, and one never built has a reason too."""
+    if rollup.definition or not rollup.unusable:
+        return rollup
+    return replace(rollup, definition=" ".join(rollup.parents))
 
 
 def _merged(known: Conditions, found: Conditions) -> Conditions:

@@ -83,6 +83,11 @@ class Manifest:
             for name, entry in entries.items()
         )
 
+    def parents(self, node: Node) -> tuple[str, ...]:
+        """The names of the tables that `node` refers to."""
+        found = map(self.nodes.get, node.get("depends_on", {}).get("nodes", ()))
+        return tuple(each.get("identifier") or each["alias"] for each in found if each)
+
     def view(self, unique_id: str) -> Mapping[str, Any]:
         return _entries(meta(self.nodes.get(unique_id, {}), "view"))
 

@@ -28,6 +28,8 @@ class Session:
     time_zone: str | None = None
     week_start: str | None = None
     """Snowflake's WEEK_START and WEEK_OF_YEAR_POLICY, as one value to compare."""
+    settings: tuple[tuple[str, str], ...] = ()
+    """By name, the others that change values, such as DateStyle and integer_division."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ class Rollup:
     external: bool = False
     """Something other than dbt keeps it up to date: it is a source, or a dynamic table."""
     evidence: Evidence = Evidence()
+    parents: tuple[str, ...] = ()
+    """The names of its parents' tables, which are known even when its definition is not."""
 
 
 @dataclass(frozen=True)

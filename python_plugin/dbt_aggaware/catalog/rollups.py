@@ -36,20 +36,21 @@ class RollupReader:
         """With `unusable` set for all but staleness, which its evidence is there to show."""
         table, record = self.tables.get(relation), self.records.rollups.get(relation)
         rollup = Rollup(
-            dbt_name(node), table.relation if table else relation, "", external=is_external(node)
+            dbt_name(node),
+            table.relation if table else relation,
+            "",
+            external=is_external(node),
+            parents=self.manifest.parents(node),
         )
         if not record:
             return replace(rollup, unusable="there is no record of its build in this target")
-        session = dict(record["session"])
-        is_unusual = session.pop("is_unusual", False)
+        settings = tuple(record["session"].get("settings", {}).items())
         rollup = replace(
             rollup,
             definition=record["definition"],
             built_at=record["built_at"],
-            session=replace(self.session, **session),
+            session=replace(self.session, **record["session"] | {"settings": settings}),
         )
-        if is_unusual:
-            return replace(rollup, unusable="it was built with unusual settings for division")
         if problem := record["problem"] or self._problem(node, table, record):
             return replace(rollup, unusable=problem)
 

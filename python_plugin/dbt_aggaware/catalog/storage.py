@@ -104,7 +104,8 @@ def _stamp(stored: list[Any]) -> Stamp:
 
 
 def _session(stored: dict[str, Any]) -> Session:
-    return Session(**stored | {"schemas": tuple(stored["schemas"])})
+    settings = tuple(map(tuple, stored["settings"]))
+    return Session(**stored | {"schemas": tuple(stored["schemas"]), "settings": settings})
 
 
 def _table(stored: dict[str, Any]) -> Table:
@@ -130,6 +131,7 @@ def _rollup(stored: dict[str, Any], stamps: list[Stamp]) -> Rollup:
     stored.update(
         relation=Relation(*stored["relation"]),
         session=_session(stored["session"]),
+        parents=tuple(stored["parents"]),
         settled=settled and Settled(**settled | {"relation": Relation(*settled["relation"])}),
         evidence=Evidence(**evidence),
     )

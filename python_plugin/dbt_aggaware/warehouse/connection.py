@@ -48,6 +48,9 @@ class Connection(ABC):
     @abstractmethod
     def _run(self, sql: str, parameters: Parameters | None) -> Answer: ...
 
+    def release(self) -> None:  # noqa: B027
+        """Let go of a DuckDB file that was opened for aggaware alone, until the next statement."""
+
     def database_files(self) -> Mapping[str, Path]:
         """The file of each DuckDB database that has one."""
         return {}

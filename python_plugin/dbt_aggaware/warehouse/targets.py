@@ -45,6 +45,7 @@ class ProfileConnection(Connection):
         schema: str,
         open_connection: Callable[[], DbapiConnection],
         files: Mapping[str, Path],
+        close: Callable[[], None] | None = None,
     ) -> None:
         self.dialect = dialect
         self.target_schema = schema
@@ -52,11 +53,17 @@ class ProfileConnection(Connection):
         self.reusable = True
         self._open = open_connection
         self._files = files
+        self._close = close
 
     def open(self) -> DbapiConnection:
         with driver_errors():
             self.opened = self.opened or self._open()
         return self.opened
+
+    def release(self) -> None:
+        if self._close:
+            self.opened = None
+            self._close()
 
     def _run(self, sql: str, parameters: Parameters | None) -> Answer:
         try:
@@ -97,7 +104,7 @@ class DuckDBTarget:
     def connect(self, write: bool) -> Iterator[ProfileConnection]:
         with ExitStack() as opened:
             yield ProfileConnection(
-                "duckdb", self.schema, lambda: self._open(write, opened), self._files
+                "duckdb", self.schema, lambda: self._open(write, opened), self._files, opened.close
             )
 
     def close(self) -> None:

@@ -80,7 +80,9 @@ def secured(tmp_path_factory, new_postgres_database):
             **on("by_function", ["region", "count"], "behind_function"),
             **computing("sales", "windowed", "measures", "sum(count(*)) over ()", **COPY),
             **computing("staff", "subquery", "dimensions", "(select max(id) from main.disguised)"),
-            **computing("sales", "own_rows", "dimensions", "(select max(id) from main.sales)", **COPY),
+            **computing(
+                "sales", "own_rows", "dimensions", "(select max(id) from main.sales)", **COPY
+            ),
             **computing("staff", "calling", "dimensions", "main.sale_count()"),
             **computing("staff", "dynamic", "dimensions", "main.any_count('main.sa' || 'les')"),
             **computing("sales", "harmless", "measures", "sum(main.doubled(${id}))", **COPY),

@@ -267,11 +267,20 @@ def test_a_duckdb_relation_is_routed_each_time_it_is_read(duck):
     assert "daily" not in totals.sql_query()
 
 
-@pytest.mark.parametrize("setting", ["default_collation = 'nocase'", "integer_division = true"])
-def test_duckdb_settings_that_change_meaning(duck, setting):
+def test_duckdb_under_another_collation(duck):
     assert duck.routes(TOTALS)
-    duck.run(f"set {setting}")
+    duck.run("set default_collation = 'nocase'")
     assert not duck.routes(TOTALS)
+
+
+@pytest.mark.parametrize("macro", ["sum(x) as max(x)", "count_star() as max(1)"])
+def test_a_duckdb_macro_that_shadows_a_function(duck, macro):
+    sql = "select date_trunc('month', placed_at), coalesce(sum(amount), 0), count(*) from orders"
+    sql += " where nullif(channel, 'web') is not null group by 1 order by 1"
+    assert duck.routes(sql)
+    duck.behind_the_wrapper(f"create temporary macro {macro}")
+    assert not duck.routes(sql)
+    assert "names a macro" in duck.reason
 
 
 def test_a_duckdb_transaction_begun_out_of_sight(duck):

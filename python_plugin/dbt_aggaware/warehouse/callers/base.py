@@ -14,6 +14,7 @@ from dbt_aggaware.rewrite.result import Conditions
 from dbt_aggaware.statement_kinds import Kind
 from dbt_aggaware.warehouse.connection import Connection, DbapiConnection
 from dbt_aggaware.warehouse.engines import engine
+from dbt_aggaware.warehouse.statistics import Connect
 
 WRITTEN = "the open transaction has written, or may not see the latest data"
 
@@ -31,6 +32,8 @@ class Reads(NamedTuple):
     named: tuple[Relation, ...]
     """Those of `tables` that the original query may name, rather than reach through a view."""
     rollups: dict[Relation, str]
+    sql: str
+    """The rewritten query, which quotes the original."""
 
 
 class Caller(ABC):
@@ -59,6 +62,7 @@ class Caller(ABC):
         relies_on: frozenset[Relation],
         rollups: Mapping[Relation, str],
         assumed: Session,
+        rewritten: str = "",
     ) -> Conditions:
         """The session, and the rollups that are out of reach. Raises if routing must stop.
 
@@ -71,16 +75,17 @@ class Caller(ABC):
             tables,
             tuple(sorted(named)) or tables,
             {relation: rollups[relation] for relation in relies_on if relation in rollups},
+            rewritten,
         )
-        bare = tuple(
-            table
-            for table in reads.tables
-            if table.database.lower() == assumed.database.lower()
-            and table.schema.lower() in map(str.lower, assumed.schemas)
-        )
+        bare = tuple(table for table in reads.tables if is_on_path(table, assumed))
         conditions = self._check(reads, bare)
         self.session = conditions.session
         return conditions
+
+    @contextmanager
+    def witness(self, connect: Connect | None) -> Iterator[Connection]:
+        """The connection that can tell whether what was last checked is fresh."""
+        yield self.inspector
 
     @abstractmethod
     def _check(self, reads: Reads, bare: tuple[Relation, ...]) -> Conditions:
@@ -117,6 +122,12 @@ class Caller(ABC):
 
 def _may_name(text: str, name: str) -> bool:
     return not name.isidentifier() or bool(name in text and re.search(rf"\b{name}\b", text))
+
+
+def is_on_path(table: Relation, session: Session) -> bool:
+    """Whether a query could name `table` with no schema."""
+    schemas = map(str.lower, session.schemas)
+    return table.database.lower() == session.database.lower() and table.schema.lower() in schemas
 
 
 def shadowed(relation: Relation) -> Unroutable:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbt_aggaware.catalog.model import Relation
+from dbt_aggaware.dialects.duckdb import DIALECT
 from dbt_aggaware.rewrite.result import Conditions, Parameters
 from dbt_aggaware.statement_kinds import Kind
-from dbt_aggaware.warehouse.callers.base import WRITTEN, Caller, Reads, Unroutable, shadowed
+from dbt_aggaware.warehouse.callers.base import (
+    WRITTEN,
+    Caller,
+    Reads,
+    Unroutable,
+    is_on_path,
+    shadowed,
+)
 from dbt_aggaware.warehouse.connection import (
     DUCKDB_FILE,
     Answer,
@@ -23,8 +33,10 @@ from dbt_aggaware.warehouse.connection import (
 from dbt_aggaware.warehouse.engines.duckdb import SESSION, session_of
 from dbt_aggaware.warehouse.freshness.signals import file_signal
 
-_USUAL_SETTINGS = {"default_collation": "", "integer_division": False, "Calendar": "gregorian"}
-"""Settings that change what a query means, and that a rollup's build does not record."""
+_CALL = re.compile(r'(\w+)"?\s*\(')
+_BUILT_IN = DIALECT.scalars | DIALECT.aggregates | DIALECT.estimators
+_INCIDENTAL = r'"catalog","error_message".*|system\.main\.|\d+'
+"""In a plan or its error: suggestions for a missing name, the name's prefix, and positions."""
 
 
 class _Mark(NamedTuple):
@@ -44,7 +56,7 @@ class DuckDBCaller(Caller):
         self.lock = threading.RLock()
         self._second = _SecondSession(connection.driver)
         self._last_statement: int | None = None
-        self._unshadowed: set[Relation] = set()
+        self._unshadowed: set[Relation | str] = set()
         self._in_transaction = False
         self._mark: _Mark | None = None
         """From before the open transaction, if any, began."""
@@ -54,28 +66,31 @@ class DuckDBCaller(Caller):
         return self._second
 
     def _check(self, reads: Reads, bare: tuple[Relation, ...]) -> Conditions:
+        functions = _functions_in(reads.sql)
+        names: tuple[Relation | str, ...] = (*bare, *functions)
         [(number, transaction)] = self.connection.rows("select current_query_id(), txid_current()")
         if self._last_statement != number - 1:
             self._unshadowed.clear()
-        elif self.session and self._unshadowed.issuperset(bare):
+        elif self.session and self._unshadowed.issuperset(names):
             self._last_statement = number
             return Conditions(self.session)
 
         self._last_statement = None
-        columns = [
-            f"{DUCKDB_FILE}, current_query_id(), txid_current(), {SESSION}",
-            *(f"current_setting('{name}')" for name in _USUAL_SETTINGS),
-            *map(self._is_unshadowed, bare),
-        ]
-        databases = self.connection.rows(f"select {', '.join(columns)} from duckdb_databases()")
+        tests = ", ".join([*map(self._is_unshadowed, bare), *map(self._is_built_in, functions)])
+        databases = self.connection.rows(
+            f"select {DUCKDB_FILE}, current_query_id(), txid_current(), (select [{tests}]),"
+            f" {SESSION} from duckdb_databases()"
+        )
         self._second.files = files_of(databases)
-        number, next_transaction, database, search_path, time_zone, *rest = databases[0][3:]
-        for name, usual in _USUAL_SETTINGS.items():
-            if rest.pop(0) != usual:
-                raise Unroutable(f"this session sets {name}, which changes what queries mean")
-        for table, is_itself in zip(bare, rest, strict=True):
-            if not is_itself:
-                raise shadowed(table)
+        number, next_transaction, are_themselves, *settings = databases[0][3:]
+        session = session_of(*settings)
+        for name, is_itself in zip(names, are_themselves, strict=True):
+            if is_itself:
+                self._unshadowed.add(name)
+            elif isinstance(name, str):
+                raise Unroutable(f"in this session `{name}` names a macro, not DuckDB's function")
+            elif is_on_path(name, session):
+                raise shadowed(name)
 
         self._in_transaction = transaction == next_transaction
         if self._in_transaction:
@@ -85,8 +100,7 @@ class DuckDBCaller(Caller):
                 raise Unroutable(WRITTEN)
             number += 1
         self._last_statement = number
-        self._unshadowed.update(bare)
-        return Conditions(session_of(database, search_path, time_zone))
+        return Conditions(session)
 
     def _is_unshadowed(self, table: Relation) -> str:
         """Comparing plans takes the same time however many tables there are. Listing does not."""
@@ -94,6 +108,15 @@ class DuckDBCaller(Caller):
         return " = ".join(
             f"json_serialize_plan({literal(f'select 1 from {quote(name)}')})"
             for name in (table.name, table)
+        )
+
+    def _is_built_in(self, function: str) -> str:
+        """A call with no arguments mostly fails, but fails alike only for the same function."""
+        literal = self.connection.literal
+        calls = (f'select {prefix}"{function}"() as x' for prefix in ("", "system.main."))
+        return " = ".join(
+            f"regexp_replace(json_serialize_plan({literal(call)}), {literal(_INCIDENTAL)}, '', 'g')"
+            for call in calls
         )
 
     def _take_mark(self) -> _Mark:
@@ -139,6 +162,12 @@ class DuckDBCaller(Caller):
     def _count(self) -> None:
         if self._last_statement is not None:
             self._last_statement += 1
+
+
+@lru_cache(maxsize=256)
+def _functions_in(sql: str) -> tuple[str, ...]:
+    """Those whose meaning the rewriter relies on. DuckDB calls count(*) count_star()."""
+    return tuple(sorted(_BUILT_IN.intersection(_CALL.findall(sql.lower())) | {"count_star"}))
 
 
 class _SecondSession(Connection):

@@ -80,6 +80,11 @@ class Engine(ABC):
         return round(seen / (1 - unsampled * seen_once / sightings))
 
 
+def settings_sql(names: Iterable[str]) -> str:
+    """Columns with the time zone and then each setting. The build records hold the same ones."""
+    return ", ".join(f"current_setting('{name}')::text" for name in ("TimeZone", *names))
+
+
 def folded(relation: Relation) -> Relation:
     return Relation(*(part.lower() for part in relation))
 

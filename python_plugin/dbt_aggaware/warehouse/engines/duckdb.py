@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from dbt_aggaware.catalog.model import ForeignKey, Relation, Session, Table
 from dbt_aggaware.warehouse.connection import Row
-from dbt_aggaware.warehouse.engines.base import Engine, folded, grouped, select_of
+from dbt_aggaware.warehouse.engines.base import Engine, folded, grouped, select_of, settings_sql
 
 ROW_GROUP = 122_880
 VECTOR = 2_048
@@ -19,7 +19,15 @@ MIN_ROWS_FOR_SPANS = 1_000
 ORDERED_SHARE = 0.5
 """A column is in order if half a row group covers less than this share of its range."""
 
-SESSION = "current_database(), current_setting('search_path'), current_setting('TimeZone')"
+SETTINGS = (
+    "Calendar",
+    "default_collation",
+    "default_null_order",
+    "default_order",
+    "ieee_floating_point_ops",
+    "integer_division",
+)
+SESSION = f"current_database(), current_setting('search_path'), {settings_sql(SETTINGS)}"
 
 _TIME = re.compile(r"(DATE|TIMESTAMP\w*( WITH TIME ZONE)?)$")
 _INTEGER = re.compile(r"U?(INTEGER|BIGINT|SMALLINT)$")
@@ -149,7 +157,7 @@ class DuckDB(Engine):
         return tables
 
 
-def session_of(database: str, search_path: str, time_zone: str) -> Session:
+def session_of(database: str, search_path: str, time_zone: str, *values: str) -> Session:
     """The path may run through other databases. Names found past one of those are not routed."""
     schemas = []
     for entry in (*_PATH_ENTRY.findall(search_path), ("", "main")):
@@ -157,7 +165,8 @@ def session_of(database: str, search_path: str, time_zone: str) -> Session:
         if entry_database.lower() not in ("", database.lower()):
             break
         schemas.append(schema)
-    return Session(database, tuple(dict.fromkeys(schemas)), time_zone)
+    settings = tuple(zip(SETTINGS, values, strict=True))
+    return Session(database, tuple(dict.fromkeys(schemas)), time_zone, settings=settings)
 
 
 def _view_sql(create_view: str) -> str:

@@ -8,18 +8,28 @@ from dataclasses import replace
 from typing import Any
 
 from dbt_aggaware.catalog.model import ForeignKey, Relation, Session, Table
-from dbt_aggaware.warehouse.engines.base import Engine
+from dbt_aggaware.warehouse.engines.base import Engine, settings_sql
 
 SAMPLED_PAGES = 100
 SAMPLED_ROWS = 20_000
 
-SESSION = "current_database()::text, current_schemas(false)::text[], current_setting('TimeZone')"
+SETTINGS = (
+    "DateStyle",
+    "IntervalStyle",
+    "bytea_output",
+    "extra_float_digits",
+    "lc_monetary",
+    "lc_numeric",
+    "lc_time",
+)
+SESSION = f"current_database()::text, current_schemas(false)::text[], {settings_sql(SETTINGS)}"
 
 _PAGE = "tableoid, (ctid::text::point)[0]"
 _TIME_TYPES = ("date", "timestamp")
 
 _TABLES = """
-select json_build_object(
+-- With no search path for a moment, every type and every name in a view comes with its schema.
+select (array[set_config('search_path', '', true), json_build_object(
     'relation', array[current_database(), n.nspname, c.relname],
     'columns', (
         select json_agg(json_build_array(
@@ -31,11 +41,13 @@ select json_build_object(
         join pg_type t on t.oid = a.atttypid
         left join pg_collation l on l.oid = a.attcollation
         where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped),
-    -- With no search path for a moment, every name in the text comes with its schema.
-    'view', case when c.relkind = 'v' then (array[
-        set_config('search_path', '', true),
-        pg_get_viewdef(c.oid),
-        set_config('search_path', {search_path}, true)])[2] end,
+    -- A view sees rows under its owner's row security, so its text cannot stand in for it.
+    'view', case when c.relkind = 'v' then case when exists (
+        select from pg_rewrite r
+        join pg_depend d on d.classid = 'pg_rewrite'::regclass and d.objid = r.oid
+        join pg_class used on d.refclassid = 'pg_class'::regclass and used.oid = d.refobjid
+        where r.ev_class = c.oid and used.relrowsecurity
+    ) then '' else pg_get_viewdef(c.oid) end end,
     -- The constraints of a parent do not bind the rows that it inherits.
     'enforced', c.relkind in ('p', 'm') or (c.relkind = 'r' and not c.relhassubclass),
     'unique', (
@@ -64,7 +76,7 @@ select json_build_object(
         ) / current_setting('block_size')::int end,
     'readable', c.relispopulated and has_schema_privilege(n.oid, 'usage')
         and has_table_privilege(c.oid, 'select')
-)::text
+)::text, set_config('search_path', {search_path}, true)])[2]
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
 where c.relkind in ('r', 'p', 'v', 'm', 'f')
     and lower(n.nspname) in ({schemas}) and lower(c.relname) in ({names})
@@ -133,8 +145,9 @@ class Postgres(Engine):
             tablesample system ({min(100, 100 * SAMPLED_PAGES / pages)}) repeatable (0)"""
 
 
-def session_of(database: str, schemas: list[str], time_zone: str) -> Session:
-    return Session(database, tuple(schemas), time_zone)
+def session_of(database: str, schemas: list[str], time_zone: str, *values: str) -> Session:
+    settings = tuple(zip(SETTINGS, values, strict=True))
+    return Session(database, tuple(schemas), time_zone, settings=settings)
 
 
 def _names(table: str, numbers: str) -> str:

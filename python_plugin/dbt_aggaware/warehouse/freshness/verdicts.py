@@ -108,6 +108,8 @@ class Judge:
             found = self._reader.versions.get(stamp.probe)
             if found != stamp.version or found is None:
                 name = subject or stamp.relation.name
+                if isinstance(found, str) and found.startswith("hidden:"):
+                    return f"{name} could not be checked: row security hides rows from this role"
                 if isinstance(found, str):
                     return f"{name} has changed since it was built"
                 cause = str(found or "it is missing or hidden").splitlines()[0]
