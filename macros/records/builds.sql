@@ -89,11 +89,6 @@
   {% endfor %}
   {% set shapes = aggaware._probe_list(reading.names.values(), 'shape')
     + aggaware._probe_list(reading.named, 'access') %}
-  {% if target.type == 'postgres' %}
-    {# It decides how a date is read from text and written as text, so a reader's must be the same. #}
-    {% set style = "select current_setting('DateStyle') || current_setting('IntervalStyle')" %}
-    {% do shapes.append({'relation': 'DateStyle or IntervalStyle', 'probe': style, 'scans': false}) %}
-  {% endif %}
   {% set stamps = aggaware._stamped(probes + shapes) %}
   {% do record.update(
     views=reading.names | list,

@@ -75,10 +75,11 @@
 {% endmacro %}
 
 
+{# Only tests may go unrecorded: a full refresh that left no record would leave old rows settled. #}
 {% macro _keeps_records() %}
+  {% set is_switched_off = flags.WHICH == 'test' and var('aggaware_record_tests', true) | string | lower == 'false' %}
   {% do return(
-    aggaware._is_recording() and var('aggaware_records', true) | string | lower != 'false'
-    and 'operation.aggaware.aggaware-on-run-end-0' in graph.nodes
+    aggaware._is_recording() and not is_switched_off and 'operation.aggaware.aggaware-on-run-end-0' in graph.nodes
   ) %}
 {% endmacro %}
 

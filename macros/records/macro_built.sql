@@ -26,11 +26,30 @@
     and aggaware._carries_on(settled, last.settled)
     and aggaware._relation_kinds([model.relation_name])[model.relation_name] == 'table'
     and aggaware._own_stamps(model) == last.own
+    and not aggaware._calls_user_function(definition_sql)
   %}
   {% do aggaware._add_inputs(record, reading, settled, unsettled_only=is_incremental) %}
   {% do record.update(kept_rows=true) if refreshes %}
   {% do state.builds.update({model.unique_id: record}) %}
   {% do return(last.settled.before if refreshes else none) %}
+{% endmacro %}
+
+
+{# Such a function may have been replaced since the kept rows were computed. #}
+{% macro _calls_user_function(sql) %}
+  {% set called = modules.re.findall('([\\w.]+)\\s*\\(', modules.re.sub('["`]', '', sql | lower)) %}
+  {% set listings = {
+    'duckdb': 'select function_name from duckdb_functions() where not internal',
+    'postgres': "select proname::text from pg_catalog.pg_proc where pronamespace <> 'pg_catalog'::regnamespace"
+      ~ " and oid not in (select objid from pg_catalog.pg_depend where deptype = 'e')",
+  } %}
+  {% set listed = run_query(listings[target.type]).rows if target.type in listings else [] %}
+  {% set defined = listed | map('first') | map('lower') | list %}
+  {% for name in called %}
+    {% set is_qualified = '.' in name and name.split('.')[0] not in ('hll_count', 'kll_quantiles', 'safe', 'net') %}
+    {% do return(true) if is_qualified or name in defined %}
+  {% endfor %}
+  {% do return(false) %}
 {% endmacro %}
 
 

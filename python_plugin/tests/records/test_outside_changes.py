@@ -44,7 +44,7 @@ ROLLUP_CHANGES = {
     "tampered": "update main.{} set total = 0 where shop = 1",
     "narrowed": "alter table main.{} drop column total",
 }
-OTHERS = ["steady", "lagging", "keyed", "joined", "other"]
+OTHERS = ["steady", "moody", "lagging", "keyed", "joined", "other"]
 VIEWS = {
     "viewed": "select * from main.under_viewed",
     "redefined": "select * from main.under_redefined",
@@ -59,6 +59,7 @@ def built(shared_project):
     project.sql("".join(map(sales_table, [*tables, *(f"under_{view}" for view in VIEWS)])))
     project.sql(";".join(f"create view main.{name} as {sql}" for name, sql in VIEWS.items()))
     views = dict(VIEWS)
+    project.sql("create type main.mood as enum ('a'); alter table main.moody add mood main.mood")
     if project.dialect == "duckdb":
         file = project.directory / "sales.parquet"
         project.sql(f"copy steady to '{file}'; create view filed as from read_parquet('{file}')")
@@ -111,6 +112,14 @@ def test_a_change_to_a_view_or_behind_it_is_seen(built, name, change):
     assert live(built, f"{name}_daily") == FRESH
     built.sql(change)
     assert live(built, f"{name}_daily") == f"{name} has changed since it was built"
+
+
+def test_a_renamed_enum_value_is_seen(built):
+    if built.dialect != "postgres":
+        pytest.skip("only Postgres renames one")
+    assert live(built, "moody_daily") == FRESH
+    built.sql("alter type main.mood rename value 'a' to 'z'")
+    assert live(built, "moody_daily") == "moody has changed since it was built"
 
 
 def test_a_change_to_a_file_behind_a_view_is_seen(built):

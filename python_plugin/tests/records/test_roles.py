@@ -79,10 +79,6 @@ def test_a_role_that_can_read_the_records_makes_the_same_catalog(shop):
     assert catalog_of(shop).tables.keys() == built.tables.keys()
 
 
-def test_a_session_that_spells_dates_otherwise_is_not_routed(shop):
-    assert live(shop, "daily", options="-c datestyle=ISO,DMY").startswith("DateStyle")
-
-
 def test_a_policy_added_to_the_rollup_stops_routing(shop):
     shop.sql("create policy wider on main.daily using (true)")
     assert live(shop, "daily") == "daily has changed since it was built"

@@ -58,9 +58,7 @@ def run_probes(connection: Connection, probes: Iterable[str]) -> dict[str, Readi
 
 def layout_digest(table: Table) -> str:
     """The digest of what a rewrite assumes of a table, a slash, and that of its enforced keys."""
-    # Postgres names a type's schema only where the reader's search path needs it.
-    columns = [(name, kind.rpartition(".")[2]) for name, kind in table.columns.items()]
-    shape = (columns, table.view_sql, sorted(table.collated))
+    shape = (list(table.columns.items()), table.view_sql, sorted(table.collated))
     keys = (sorted(table.not_null), sorted(table.unique), sorted(map(repr, table.foreign_keys)))
     return f"{digest(shape)}/{digest(keys)}"
 
