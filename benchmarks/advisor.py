@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import time
 from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
@@ -62,15 +61,14 @@ def _tpch(workspace: Workspace) -> DbtProject:
 
 
 def _advise(project: DbtProject, log: list[str], *options: str) -> tuple[Any, float, int]:
-    """The advice, and the seconds and peak bytes of the whole command."""
+    """The advice, and the CPU seconds and peak bytes of the whole command."""
     path = project.directory / "log.sql"
     path.write_text(";\n".join(log))
     command = [program("aggaware"), "advise", path, "--json", "--profiles-dir", ".", *options]
-    start = time.perf_counter()
     with subprocess.Popen(command, cwd=project.directory, stdout=subprocess.PIPE) as process:
         advice = json.load(process.stdout)  # type: ignore[arg-type]
         usage = os.wait4(process.pid, 0)[2]
-    return advice, time.perf_counter() - start, usage.ru_maxrss * 1024
+    return advice, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
 
 
 def _unseen_log(title: str, project: DbtProject, subject: Subject) -> list[Figure]:
@@ -140,6 +138,6 @@ def _long_log(workspace: Workspace, project: DbtProject) -> list[Figure]:
     log = [f"/* request {n} */ {sql}" for n, sql in enumerate(query_log(FLIGHTS, 3, length))]
     _, seconds, peak = _advise(project, log)
     return [
-        at_most(f"{length:,} logged queries: time", seconds, 60, " s"),
+        at_most(f"{length:,} logged queries: CPU time, with the scans", seconds, 60, " s"),
         at_most(f"{length:,} logged queries: memory", peak / 2**20, 1024, " MB"),
     ]
