@@ -42,7 +42,9 @@ def without_extras(
                 break
         else:
             name = min(each.table.relation.name if each.table else each.alias for each in extras)
-            raise Miss("its join to {0} may drop or repeat rows", name, advice=_ADVICE)
+            miss = Miss("its join to {0} may drop or repeat rows", name, advice=_ADVICE)
+            miss.distance = 2 * len(extras)
+            raise miss
     return where
 
 

@@ -7,8 +7,10 @@ SELECT b.k, sum(a.s) FROM (SELECT j, sum(x) AS s FROM a GROUP BY 1) AS a JOIN b 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from dbt_aggaware.catalog.model import Relation, Rollup
+from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.demand import demand_of
 from dbt_aggaware.rewrite.matching import Match, Matcher
@@ -18,9 +20,17 @@ from dbt_aggaware.rewrite.setting import Setting
 from dbt_aggaware.rewrite.summary import Summary
 from dbt_aggaware.sql.blocks import Block, Join, Output, Source
 from dbt_aggaware.sql.failures import may_fail
-from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.terms import Term, columns_in, contains, sources_in
+from dbt_aggaware.sql.terms import (
+    ROW_COUNT,
+    Term,
+    columns_in,
+    contains,
+    replace,
+    sources_in,
+    subterms,
+)
 from dbt_aggaware.sql.types import UNKNOWN
 
 SMALLEST_TABLE = 50_000
@@ -31,64 +41,79 @@ LEAST_REDUCTION = 8
 def aggregated_early(
     block: Block, source: Source, setting: Setting, by_grain: bool = False
 ) -> Match:
-    """The block over `source` grouped by what the rest of the block needs of it."""
+    """The block over `source` grouped by what the rest of the block needs of it.
+
+    `by_grain` groups times as coarsely as it can, and keeps aggregates as a rollup would have them.
+    """
     dialect = setting.dialect
-    is_filtered_first = (
-        not block.is_rigid and next(j for j in block.joins if j.source is source).kind == "inner"
-    )
-    own = [
-        t
-        for t in block.where
-        if is_filtered_first
-        and sources_in(t) == {source}
-        and not contains([t], "outer", "subquery")
-    ]
+    own = _own_filter(block, source)
     rest = block._replace(where=tuple(term for term in block.where if term not in own))
     demand = demand_of(rest, [source], dialect)
     if demand.estimates or not (demand.keys or by_grain):
         raise Miss("there is nothing to group by, or an estimate to keep")
-    if may_fail(demand.aggregates, dialect):
-        raise Miss("an aggregate could fail on rows that the joins drop")
-    outputs = [
-        Output(
-            key.value[1],
-            dialect.truncate(grain, key, type_of(key, dialect))
-            if by_grain and grain and "_" not in grain
-            else key,
-        )
+    keys = {
+        key.value[1]: _bucket(key, grain if by_grain else None, dialect)
         for key, grain in demand.keys.items()
-    ]
-    keys = tuple(term for _, term in outputs)
-    taken = {name.lower() for name, _ in outputs if name}
+    }
+    columns, taken = dict(keys), {name.lower() for name in keys}
     for number, term in enumerate(demand.aggregates, 1):
         name = dialect.stored(f"{term.value.name}_{number}", quoted=False)
-        outputs.append(Output(name + "_" * (name.lower() in taken), term))
-    definition = Block((Join(source),), tuple(outputs), tuple(own), keys)
-    types = {name: type_of(term, dialect) for name, term in outputs if name}
-    if by_grain:
-        # What a truncation returns is not certain, so it is given its column's type.
-        cast = [
-            Output(n, Term("cast", source.type_of(n or ""), (t,)) if t in keys and t.args else t)
-            for n, t in outputs
-        ]
-        definition = definition._replace(
-            outputs=tuple(cast), keys=tuple(t for _, t in cast[: len(keys)])
-        )
-        types = {name: type_of(term, dialect) for name, term in cast if name}
-    if any(
-        type_of(c, dialect) == UNKNOWN for c in columns_in(*own, *keys, *demand.aggregates)
-    ) or not all(type_of(term, dialect).sql for term in demand.aggregates):
+        columns[name + "_" * (name.lower() in taken)] = term
+    types = {name: type_of(term, dialect) for name, term in columns.items()}
+    inputs = [type_of(column, dialect) for column in columns_in(*own, *columns.values())]
+    if UNKNOWN in inputs or not all(types[name].sql for name in columns if name not in keys):
         raise Miss("the type of a partial aggregate is not certain")
-    summary = Summary(
-        Rollup(source.alias, Relation("", "", ""), ""),
-        definition._replace(where=()),
-        types,
-        dialect,
-    )
-    early = Source(source.alias, types, query=definition, is_final=True)
-    return Matcher(
-        Cover(rest, summary, {source: Partner(source)}, setting), early, as_set=False
-    ).match()
+    outputs = tuple(Output(*column) for column in columns.items())
+    definition = Block((Join(source),), outputs, keys=tuple(keys.values()))
+    summary = Summary(Rollup(source.alias, Relation("", "", ""), ""), definition, types, dialect)
+    computed = definition._replace(where=own)
+    if not set(demand.aggregates) <= _always_computed(rest):
+        safely = partial(_safe_on_any_row, dialect=dialect, may_widen=not by_grain)
+        computed = computed.with_result_terms(safely)
+    early = Source(source.alias, types, query=computed, is_final=True)
+    cover = Cover(rest, summary, {source: Partner(source)}, setting)
+    return Matcher(cover, early, as_set=False).match()
+
+
+def _own_filter(block: Block, source: Source) -> tuple[Term, ...]:
+    """The conditions that may be applied to the source before anything else."""
+    if block.is_rigid or Join(source) not in block.joins:
+        return ()
+    plain = [term for term in block.where if not contains([term], "outer", "subquery")]
+    return tuple(term for term in plain if sources_in(term) == {source})
+
+
+def _bucket(key: Term, grain: str | None, dialect: Dialect) -> Term:
+    if grain is None or grain == "sunday_week":
+        return key
+    # What a truncation returns is not certain, so it is given its column's type.
+    own = type_of(key, dialect)
+    return Term("cast", own, (dialect.truncate(grain, key, own),))
+
+
+def _always_computed(block: Block) -> set[Term]:
+    """The aggregates that the block itself computes on every row of its one source."""
+    is_whole = len(block.joins) == 1 and not block.where
+    return {ROW_COUNT, *(subterms(block.result_terms()) if is_whole else ())}
+
+
+def _safe_on_any_row(term: Term, dialect: Dialect, may_widen: bool) -> Term:
+    """An early aggregate also sees rows that the query drops, and must not fail on them."""
+    if term.op != "aggregate" or not may_fail([term], dialect, or_overflow=True):
+        return term
+    is_widened = may_widen and term.value.name == "sum"
+    tests = [t for t in subterms([term]) if type_of(t, dialect).kind == "boolean"]
+    if not is_widened or may_fail([term], dialect) or may_fail(tests, dialect, or_overflow=True):
+        raise Miss("{} could fail on rows that the query drops", term)
+
+    def wide(each: Term) -> Term | None:
+        own = type_of(each, dialect)
+        if own.kind == "boolean":
+            return each
+        wanted = dialect.sum_type(own) if each.op == "column" and own.is_exact else None
+        return wanted and Term("cast", wanted, (each,))
+
+    return cast_to(replace(term, wide), type_of(term, dialect), dialect)
 
 
 def placements(block: Block, setting: Setting, statistics: Statistics) -> Iterator[Match]:

@@ -212,7 +212,7 @@ class Planner:
         if len(self.misses) > misses and (best is None or self._explain):
             lacks = candidates.lacking(block)
             for rollup, miss in self.misses[misses:]:
-                miss.distance = lacks(rollup)
+                miss.distance += lacks(rollup)
         return best
 
     def _may_beat(self, best: Step, position: int) -> bool:

@@ -193,7 +193,7 @@ class Union:
             needed = [
                 t for t in (term.args if term.op == "aggregate" else [term]) if t not in computed
             ]
-            if stored not in sketches and may_fail(needed, self._dialect):
+            if stored not in sketches and may_fail(needed, self._dialect, bool(cover.missing)):
                 raise Miss("{} could fail on rows that it does not hold", stored.term)
 
     def _remainder(self, conditions: list[Term]) -> list[list[Term]]:

@@ -17,9 +17,13 @@ _TOTAL_CALLS = words("""
 _TOTAL_FORMS = ("{0} IS ", "{0} LIKE ", "{0} ILIKE ", "{0} || ", "{0} BETWEEN ", "{0}.")
 
 
-def may_fail(terms: Iterable[Term], dialect: Dialect) -> bool:
-    """Overflow of plain arithmetic is not counted."""
-    return any(_fails(term, dialect) and contains([term], "column") for term in subterms(terms))
+def may_fail(terms: Iterable[Term], dialect: Dialect, or_overflow: bool = False) -> bool:
+    varying = (term for term in subterms(terms) if term.args and contains([term], "column"))
+    return any(_fails(t, dialect) or (or_overflow and _overflows(t, dialect)) for t in varying)
+
+
+def _overflows(term: Term, dialect: Dialect) -> bool:
+    return term.op in ("+", "-", "*") and type_of(term, dialect).kind != "float"
 
 
 def _fails(term: Term, dialect: Dialect) -> bool:

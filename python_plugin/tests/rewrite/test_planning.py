@@ -137,3 +137,12 @@ def test_a_bound_with_an_offset_is_read_in_the_session_s_zone(shop):
         rewrite = box.routes(sql, [bound], conditions=Conditions(box.session))
         assert "UNION" not in rewrite.sql
     box.check(sql, ["2024-02-01 00:00:00+05:30"], only=["daily"])
+
+
+def test_an_early_aggregate_does_not_overflow_on_rows_that_the_join_drops(shop):
+    box = shop("""create table stock as select i % 5 as shop_id from range(50) t (i);
+        insert into sales (shop_id, qty, buyer) values (9, 2000000000, 2000000000)""")
+    box.statistics = Counting(box)
+    box.amend_table("stock", rows=50)
+    sql = "select sum(qty * buyer) as total from sales join stock using (shop_id)"
+    assert box.check(sql).preaggregated == ["sales"]
