@@ -17,7 +17,7 @@ from dbt_aggaware.advisor.stars import Star
 from dbt_aggaware.sql.blocks import Output
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import ROW_COUNT, Term, form
-from dbt_aggaware.warehouse.connection import Connection, WarehouseError
+from dbt_aggaware.warehouse.connection import Connection, Row, WarehouseError
 
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 1_200_000
@@ -60,7 +60,7 @@ def survey(connection: Connection, star: Star, keys: list[Term], aggregates: lis
     for batch in batches:
         try:
             sql = star.select([Output(f"a{n}", asked.get(t, t)) for n, t in enumerate(batch)])
-            answers.update(zip(batch, connection.rows(sql)[0], strict=True))
+            answers.update(zip(batch, _scan(connection, sql)[0], strict=True))
         except (WarehouseError, Miss) as error:
             if batch == [ROW_COUNT]:
                 return Survey(0, {}, dict.fromkeys([ROW_COUNT, *asked], _first_line(error)))
@@ -71,6 +71,11 @@ def survey(connection: Connection, star: Star, keys: list[Term], aggregates: lis
                 batches += [batch[:half], batch[half:]]
     values = {key: int(answers[key]) for key in keys if key in answers}
     return Survey(int(answers[ROW_COUNT]), values, failures)
+
+
+def _scan(connection: Connection, sql: str) -> list[Row]:
+    """The hint keeps a scan from counting as demand, when it turns up in the history."""
+    return connection.rows(f"/* aggaware: off */ {sql}")
 
 
 def _first_line(error: Exception) -> str:
@@ -89,11 +94,12 @@ class Sample:
         names = [star.dialect.stored(f"k{place}", quoted=False) for place in range(len(keys))]
         self._hashes = star.select(map(Output, names, (form(hashed, key) for key in keys)))
         # Ordering by a hash makes the sample uniform, and the same on every run.
-        rows = connection.rows(
+        rows = _scan(
+            connection,
             f"select count(*) over (), {', '.join(names)} "
             f"from (select distinct * from ({self._hashes}) as hashes) as combinations "
             f"order by {self._hash(range(len(keys)))} "
-            f"limit {min(SAMPLE_ROWS, SAMPLE_CELLS // len(keys))}"
+            f"limit {min(SAMPLE_ROWS, SAMPLE_CELLS // len(keys))}",
         )
         self._combinations = int(rows[0][0])
         cells = np.fromiter(map(hash, chain.from_iterable(rows)), np.int64).astype(np.uint32)
@@ -128,4 +134,4 @@ class Sample:
             return [1] * len(grains)
         counts = (self._spelling.distinct.format(self._hash(g)) if g else "1" for g in grains)
         sql = f"select {', '.join(counts)} from ({self._hashes}) as hashes"
-        return [int(count) for count in self._connection.rows(sql)[0]]
+        return [int(count) for count in _scan(self._connection, sql)[0]]

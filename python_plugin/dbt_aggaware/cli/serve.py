@@ -6,7 +6,7 @@ it demands the token in AGGAWARE_TOKEN.
 
 Examples:
   aggaware serve --log decisions.jsonl
-  curl localhost:8484/rewrite --json '{"sql": "select count(*) from orders"}'
+  curl localhost:8484/rewrite --json '{"sql": "select count(*) from flights"}'
   AGGAWARE_TOKEN=... aggaware serve --host 0.0.0.0 --catalog target/routing_catalog.json
 """
 

@@ -35,9 +35,12 @@ def test_postgres_gives_normalised_queries_that_can_still_be_advised_on():
                        sum(case when shop = {shop} then amount else 0 end) as own
                 from sales where sold_at >= '2024-01-01' and sold_at < date '2024-06-01'
                 group by 1, 2 limit 10""")
-        (query,) = (q for q in read_history(connection, 30, "postgres", "public") if "own" in q.sql)
+        (query,) = (
+            q for q in read_history(connection, 30, "postgres", "public") if "as own" in q.sql
+        )
     assert query.runs == 3 and query.seconds > 0 and "date_trunc($1" in query.sql
-    assert box.rewriter.rewrite(Guesser(box.catalog).filled(query.sql)).rollups == ["daily"]
+    rewrite = box.rewriter.rewrite(Guesser(box.catalog).filled(query.sql))
+    assert rewrite.rollups == ["daily"], rewrite.reasons
 
 
 @pytest.mark.parametrize(
