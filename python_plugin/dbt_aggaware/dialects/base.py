@@ -34,6 +34,10 @@ class Dialect:
     outputs_keep_typed_case = False
     names_by_text = True
     """Whether an unaliased output is named after all of its text, subqueries included."""
+    names_by_meaning = False
+    """Whether that text is printed once names and operators are resolved."""
+    tables_hide_columns = False
+    """Whether a name that is both a table's and a column's means the table's whole row."""
     aliases_win = False
     """Whether GROUP BY and HAVING prefer an output's alias to a column of the same name."""
     columns_win_in_having = False
@@ -155,6 +159,10 @@ class Dialect:
 
     def unit_word(self, function: str, arguments: int) -> int | None:
         return self.unit_words.get(function)
+
+    def unit(self, function: str, spelling: str) -> str | None:
+        """The date part that `function` takes a spelling for."""
+        return self.units.get(spelling)
 
     def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
         """The name of an output that is no bare column. None if it goes by position."""

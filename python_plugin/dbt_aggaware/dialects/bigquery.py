@@ -28,6 +28,7 @@ class BigQuery(Dialect):
     tables_keep_case = True
     outputs_keep_typed_case = True
     names_by_text = False
+    tables_hide_columns = True
     aliases_win = True
     finds_nested_keys = False
     placeholders = r"\?|%s|%\(\w+(?::\w+)?\)s|(?<![@\w])@\w+"
@@ -73,6 +74,11 @@ class BigQuery(Dialect):
     points_make_floats = True
     spreads_are_floats = True
     type_names = {"count": "INT64", "integer": "INT64", "double": "FLOAT64"}  # noqa: RUF012
+
+    def unit(self, function: str, spelling: str) -> str | None:
+        """WEEK(MONDAY) starts when ISOWEEK does, but is not numbered like it."""
+        is_numbered = (function, spelling) == ("extract", "week(monday)")
+        return "monday_week" if is_numbered else super().unit(function, spelling)
 
     def unaliased_name(self, text: str, node: exp.Expr) -> None:
         return None

@@ -24,6 +24,11 @@ _NAMED_AS_CALLED = {
     2: words("coalesce date_format date_trunc nullif round trunc"),
 }
 """By their number of arguments. Others print defaults, or another name."""
+_DATE_UNITS = words("year yyyy yy quarter month mm mon week")
+_TRUNCATES_TO = {
+    "trunc": _DATE_UNITS,
+    "date_trunc": _DATE_UNITS | words("day dd hour minute second"),
+}
 
 
 def _kll(*verbs: str) -> list[str]:
@@ -33,13 +38,15 @@ def _kll(*verbs: str) -> list[str]:
 class Databricks(Dialect):
     name = "databricks"
     outputs_keep_typed_case = True
+    names_by_meaning = True
     grouped_columns_win_in_having = True
 
     scalars = vocabulary.SCALARS | words("""
         approx_top_k_estimate bitmap_bit_position bitmap_bucket_number bitmap_count bround contains
-        endswith equal_null from_utc_timestamp hash hll_sketch_estimate isnan make_date
-        months_between nanvl nullifzero nvl2 pmod sha2 startswith theta_sketch_estimate
-        timestampdiff to_timestamp to_utc_timestamp try_divide xxhash64 zeroifnull
+        endswith equal_null from_utc_timestamp get_json_object hash hll_sketch_estimate isnan
+        make_date months_between nanvl nullifzero nvl2 pmod sha2 shiftleft shiftright startswith
+        theta_sketch_estimate timestampdiff to_timestamp to_utc_timestamp try_divide xxhash64
+        zeroifnull
     """).union(_kll("sketch_get_n", "sketch_get_quantile"))
     aggregates = vocabulary.AGGREGATES | words("""
         approx_top_k_accumulate approx_top_k_combine bitmap_construct_agg bitmap_or_agg
@@ -92,6 +99,11 @@ class Databricks(Dialect):
 
     def unit_word(self, function: str, arguments: int) -> int | None:
         return super().unit_word(function, arguments) if arguments == 3 else None
+
+    def unit(self, function: str, spelling: str) -> str | None:
+        """A truncation to any other unit is no error, but NULL."""
+        is_known = spelling in _TRUNCATES_TO.get(function, self.units)
+        return super().unit(function, spelling) if is_known else None
 
     def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
         """Spark prints its own parse of the expression, with no table names or quotes."""

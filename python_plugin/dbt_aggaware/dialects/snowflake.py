@@ -21,8 +21,9 @@ class Snowflake(Dialect):
     case = "upper"
 
     scalars = vocabulary.SCALARS | words("""
-        add_months approx_percentile_estimate approx_top_k_estimate bitmap_bit_position
-        bitmap_bucket_number bitmap_count charindex contains convert_timezone
+        add_months approx_percentile_estimate approx_top_k_estimate bit_shiftleft bit_shiftright
+        bitand bitmap_bit_position bitmap_bucket_number bitmap_count bitnot bitor bitshiftleft
+        bitshiftright bitxor charindex contains convert_timezone
         datasketches_hll_estimate date_from_parts decode div0 div0null endswith equal_null hash
         hll_estimate hll_export hll_import nullifzero nvl2 sha2 square startswith to_boolean
         to_decimal to_double to_number to_timestamp_ntz try_to_date try_to_decimal try_to_double

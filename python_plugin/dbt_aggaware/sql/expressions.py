@@ -180,6 +180,8 @@ class TermBuilder(CallBuilder):
 
     def _cast(self, node: exp.Cast) -> Term:
         allow_only(node, ("this", "to", "safe", "requires_string"))
+        if node.to.args.get("collate"):
+            raise Miss("a cast that sets a collation is not handled")
         wanted = self.dialect.type_from(node.args["to"])
         is_sized_time = wanted.is_time and node.to.expressions
         # `CHAR 'abc'` is read as a cast, but has no length of 1.

@@ -121,11 +121,15 @@ class Printer:
         if block.order:
             keys = [(positions.get(key) or self._key(key)) + way for key, way in block.order]
             clauses.append("ORDER BY " + ", ".join(keys))
-        if self._bare and not any(
-            f"{self._aliases[self._bare]}." in text for text in (*outputs, *clauses)
-        ):
+        if self._bare and not self._needs_alias(self._bare, [*outputs, *clauses]):
             tables = [f"FROM {self._source(self._bare, is_aliased=False)}"]
         return "\n".join(filter(None, [*lines, *tables, *clauses, block.limit]))
+
+    def _needs_alias(self, source: Source, texts: list[str]) -> bool:
+        own = source.table.relation.name if source.table else (source.name or "").strip("`")
+        if self._dialect.tables_hide_columns and own.lower() in map(str.lower, source.types or ()):
+            return True
+        return any(f"{self._aliases[source]}." in text for text in texts)
 
     def _key(self, term: Term) -> str:
         if term.op in LITERALS or term.op == "parameter":

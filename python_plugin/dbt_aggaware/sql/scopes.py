@@ -134,6 +134,8 @@ class Scope(TermBuilder):
         owners = [entry for entry in self.entries if entry.names and key in entry.names]
         if len(owners) > 1:
             raise Miss("the column {} is ambiguous", key)
+        if self.dialect.tables_hide_columns and owners and any(e.key == key for e in self.entries):
+            raise Miss("{} is a table's whole row, not the column of that name", key)
         return self.column_of(owners[0], key) if owners else None
 
     def entry_for(self, node: exp.Column) -> Entry | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from dbt_aggaware.sql.blocks import Block, Join, Output
+from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.scopes import Entry, Scope
 from dbt_aggaware.sql.statement import allow_only, spelling
@@ -109,11 +110,23 @@ def _outputs(select: exp.Select, scope: Scope, is_named: bool) -> tuple[Output, 
         else:
             term = scope.term(item)
             if is_named:
+                if dialect.names_by_meaning and _is_respelt(item, term, scope):
+                    raise Miss("the name of {} is not known: add an alias", statement.quoted(item))
                 spans = spans or statement.output_spans(select)
                 name = statement.name_of_output(item, spans[position])
         outputs.append(Output(name, term))
     scope.passes_through = False
     return tuple(outputs)
+
+
+def _is_respelt(item: exp.Expr, term: Term, scope: Scope) -> bool:
+    """Spark names `day + 1` date_add(day, 1), and has its own words for aliases and fields."""
+    bare = [(c, scope.statement.key(c.this)) for c in item.find_all(exp.Column) if not c.table]
+    return any(key in scope.aliases and not scope.local(c, key) for c, key in bare) or any(
+        (op in ("+", "-") and any(type_of(arg, scope.dialect).is_time for arg in args))
+        or (op == "form" and value.startswith("{0}."))
+        for op, value, args in subterms([term])
+    )
 
 
 def _aliased(node: exp.Expr, scope: Scope) -> Term:

@@ -16,7 +16,7 @@ _GRAIN_OF_PART = {
     **dict.fromkeys(("day_of_week", "iso_day_of_week", "session_day_of_week"), "day"),
     **dict.fromkeys(("day_of_year", "day_name", "date"), "day"),
     # These weeks are numbered afresh on the first of January, in the middle of one.
-    **dict.fromkeys(("sunday_week", "session_week"), "day"),
+    **dict.fromkeys(("sunday_week", "monday_week", "session_week"), "day"),
     **dict.fromkeys(("iso_year", "iso_year_week"), "week"),
     **dict.fromkeys(("month_name", "month_end"), "month"),
 }
@@ -44,8 +44,8 @@ class Shift(NamedTuple):
     is_whole: bool
 
 
-def unit_of(term: Term, dialect: Dialect) -> str | None:
-    return dialect.units.get(term.value.lower()) if term.op in ("word", "string") else None
+def unit_of(term: Term, dialect: Dialect, function: str = "") -> str | None:
+    return dialect.unit(function, term.value.lower()) if term.op in ("word", "string") else None
 
 
 def reading_of(term: Term, dialect: Dialect) -> Reading | None:
@@ -63,14 +63,14 @@ def reading_of(term: Term, dialect: Dialect) -> Reading | None:
     if len(args) != 2:
         return None
     if op == "extract" or name == "date_part":
-        return _part(1, unit_of(args[0], dialect))
+        return _part(1, unit_of(args[0], dialect, "extract"))
     if name == "time_bucket" and args[0].op == "interval" and args[0].args[0].op == "number":
         is_one = args[0].args[0].value == "1"
         has_no_zone = type_of(args[1], dialect).kind in ("date", "timestamp")
         return Reading(1, args[0].value, truncates=is_one) if has_no_zone else None
     if name in dialect.truncations:
         unit, position = dialect.truncations[name]
-        grain = unit_of(args[unit], dialect)
+        grain = unit_of(args[unit], dialect, name)
         return Reading(position, grain, truncates=True) if grain and grain in GRAINS else None
     if name in dialect.formats:
         pattern, position = dialect.formats[name]

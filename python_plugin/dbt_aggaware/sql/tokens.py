@@ -17,6 +17,7 @@ CLOSING = frozenset({_T.R_PAREN, _T.R_BRACKET, _T.R_BRACE})
 _MARKED = frozenset({_T.SELECT, _T.ORDER_BY})
 _KEYWORD_ARGUMENTS = frozenset({_T.FROM, _T.FOR, _T.IN})
 _RESPELT = frozenset({_T.INTERVAL, _T.PLUS, _T.DOT})
+_FOLDED_AWAY = {_T.PIPE_GT: "pipe syntax", _T.JOIN_MARKER: "an outer join written with (+)"}
 _NOTABLE = _OPENING | CLOSING | _MARKED | _KEYWORD_ARGUMENTS | _RESPELT | {_T.CASE, _T.END}
 _NEVER_FUNCTIONS = frozenset({_T.IDENTIFIER, _T.STRING, _T.R_PAREN})
 _BEFORE_OPERANDS = _OPENING | _MARKED | {
@@ -52,6 +53,8 @@ class Prepared:
                     raise Miss(f"it nests more than {MAX_NESTING} levels deep")
             elif kind is _T.WITH:
                 self.has_ctes = True
+            elif kind in _FOLDED_AWAY:
+                raise Miss("{} is not handled", _FOLDED_AWAY[kind])
 
     def _adjust(self, index: int, token: Token) -> None:
         kind, tokens = token.token_type, self._tokens

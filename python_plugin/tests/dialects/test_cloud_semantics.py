@@ -123,3 +123,63 @@ def test_sparks_hours_of_a_time_with_no_zone_hold_only_in_utc():
     sql = "select hour(naive) as h, count(*) as n from sales group by 1"
     routed(rewriter_for("databricks", outputs), sql)
     assert refusal(rewriter_for("databricks", outputs, zone="America/New_York"), sql)
+
+
+def test_bigquery_numbers_weeks_from_monday_afresh_each_year():
+    weekly = by_shop("bigquery", week=("datetime_trunc(naive, isoweek)", "naive"))
+    sql = "select extract({} from naive) as w, count(*) as n from sales group by 1"
+    routed(weekly, sql.format("isoweek"))
+    assert refusal(weekly, sql.format("week(monday)"))
+    routed(by_shop("bigquery", day=("date(naive)", "DATE")), sql.format("week(monday)"))
+
+
+def test_a_tables_name_hides_a_column_on_bigquery():
+    rewriter = by_shop("bigquery", small=("sum(whole)", "whole"))
+    assert routed(rewriter, "select sum(whole) as a from sales").endswith("small AS small_2")
+    assert "whole row" in refusal(rewriter, "select count(shop) as a from sales as shop")
+    routed(rewriter, "select count(shop.shop) as a from sales as shop")
+
+
+@pytest.mark.parametrize(
+    ("stored", "kind", "asked"),
+    [
+        ("date_trunc('month', zoned)", "zoned", "date_trunc('months', zoned)"),
+        ("trunc(zoned, 'day')", "date", "to_date(zoned)"),
+    ],
+)
+def test_sparks_truncation_to_an_unknown_unit_is_no_bucket(stored, kind, asked):
+    sql = f"select {asked} as a, count(*) as n from sales group by 1"
+    assert refusal(by_shop("databricks", start=(stored, kind)), sql)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "rest", "reason"),
+    [
+        ("snowflake", "as s, other as o where s.shop = o.shop(+)", "(+)"),
+        ("bigquery", "|> where shop > 1", "pipe"),
+        ("databricks", "|> limit 1", "pipe"),
+        ("databricks", "where cast(shop as string collate utf8_lcase) = 'a'", "collation"),
+    ],
+)
+def test_what_sqlglot_folds_away_is_left_alone(dialect, rest, reason):
+    assert reason in refusal(by_shop(dialect), f"select count(*) as n from sales {rest}")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "call"),
+    [
+        ("snowflake", "BITAND(SHOP, 2)"),
+        ("snowflake", "BITSHIFTLEFT(SHOP, 2)"),
+        ("databricks", "SHIFTLEFT(shop, 2)"),
+        ("databricks", "GET_JSON_OBJECT(shop, 'a')"),
+    ],
+)
+def test_a_call_is_not_respelt(dialect, call):
+    assert call in routed(by_shop(dialect), f"select count(*) as n from sales where {call} = 2")
+
+
+@pytest.mark.parametrize("outputs", ["shop, to_date(zoned) + 1", "shop as a, a + 1"])
+def test_spark_names_an_output_after_resolving_it(outputs):
+    daily = by_shop("databricks", day=("to_date(zoned)", "date"))
+    routed(daily, f"select {outputs} as b, count(*) from sales group by 1, 2")
+    assert "add an alias" in refusal(daily, f"select {outputs}, count(*) from sales group by 1, 2")
