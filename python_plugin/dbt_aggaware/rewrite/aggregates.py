@@ -8,6 +8,7 @@ from functools import partial
 from dbt_aggaware.rewrite.measures import STATISTICS, Measure, measure_of, with_zero_inside
 from dbt_aggaware.rewrite.partials import Partials, Unstored
 from dbt_aggaware.rewrite.sketches import Sketches
+from dbt_aggaware.rewrite.totals import Totals
 from dbt_aggaware.rewrite.translation import Translation
 from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
@@ -37,6 +38,7 @@ class Merger:
         self._dialect = translation.dialect
         self._is_at_own_grain = is_at_own_grain
         self.partials = Partials(translation)
+        self._totals = Totals(translation, self.partials)
         self.sketches = Sketches(translation, self.partials)
         self.took_finished = False
         """Whether a value was read that cannot be merged with any other."""
@@ -137,9 +139,9 @@ class Merger:
 
     def _sum(self, measure: Measure) -> Term:
         assert measure.argument is not None
-        total = self.partials.total(measure.argument, measure.conditions)
+        total = self._totals.total(measure.argument, measure.conditions)
         return cast_to(
-            aggregate("sum", total), self.partials.sum_type(measure.argument), self._dialect
+            aggregate("sum", total), self._totals.sum_type(measure.argument), self._dialect
         )
 
     def _as_double(self, term: Term) -> Term:
@@ -150,9 +152,9 @@ class Merger:
         argument, partials = measure.argument, self.partials
         assert argument is not None
         try:
-            if partials.sum_type(argument).is_single_precision:
+            if self._totals.sum_type(argument).is_single_precision:
                 raise Unstored("sum", argument, measure.conditions)
-            return partials.total(argument, measure.conditions)
+            return self._totals.total(argument, measure.conditions)
         except Miss:
             if not partials.stored("avg", argument, partials.split(measure.conditions)[1]):
                 raise
@@ -162,7 +164,7 @@ class Merger:
     def _is_double(self, argument: Term) -> bool:
         of = type_of(argument, self._dialect)
         return self._dialect.is_float_statistic(
-            of if of.is_number else self.partials.sum_type(argument)
+            of if of.is_number else self._totals.sum_type(argument)
         )
 
     def _average(self, measure: Measure) -> Term:
@@ -172,7 +174,7 @@ class Merger:
         if self._is_double(argument):
             total = self._as_double(dialect.wide_sum(self._double_total(measure)))
             return operation("/", total, call("nullif", count, ZERO))
-        if not self.partials.sum_type(argument).is_exact:
+        if not self._totals.sum_type(argument).is_exact:
             raise Miss("only an average of numbers is merged, and {} is not one", argument)
         count = cast_to(count, dialect.named_type("count"), dialect)
         return dialect.exact_average(self._sum(measure), count, type_of(argument, dialect))

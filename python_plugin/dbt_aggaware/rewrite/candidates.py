@@ -53,7 +53,8 @@ class Candidates:
         """The rollups that may read several tables."""
         self.nesting = 0
         for position, rollup in enumerate(self.rollups):
-            words = self._through_views(words_of(rollup.definition))
+            # One that was never built has no definition, and still a reason to give.
+            words = self._through_views(words_of(rollup.definition or " ".join(rollup.parents)))
             self.joining |= (len(words & self._tables.keys()) > 1) << position
             self.nesting |= bool(_NESTS.search(rollup.definition)) << position
             if rollup.relation in tables:

@@ -1,23 +1,20 @@
-"""What one stored row contributes to a count, a sum or an extreme.
+"""What one stored row contributes to a count or an extreme, under an aggregate's conditions.
 
 A stored row stands for a group of rows. A term that is constant on the group may be taken out of
-an aggregate (Yan and Larson, VLDB 1995), so with k constant and n rows:
-
-    sum(k) = k * n        sum(x * k) = sum(x) * k        sum(x + k) = sum(x) + k * count(x)
+an aggregate (Yan and Larson, VLDB 1995).
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from dbt_aggaware.rewrite.measures import STATISTICS, when_present, without_conditions
+from dbt_aggaware.rewrite.measures import STATISTICS, when_present
 from dbt_aggaware.rewrite.pairing import are_equivalent
 from dbt_aggaware.rewrite.simplifying import counts_a_key
 from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.rewrite.translation import Translation
-from dbt_aggaware.sql.constants import value_of
 from dbt_aggaware.sql.failures import may_fail
-from dbt_aggaware.sql.inference import cast_to, type_of
+from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_null_when_padded, rejects_padding
 from dbt_aggaware.sql.terms import (
@@ -28,12 +25,10 @@ from dbt_aggaware.sql.terms import (
     aggregate,
     call,
     conjuncts,
-    is_not_null,
     only_if,
     operation,
 )
 from dbt_aggaware.sql.time_functions import reading_of
-from dbt_aggaware.sql.types import Type
 
 _HAVE_PARTS = ("avg", *STATISTICS)
 
@@ -87,7 +82,7 @@ class Partials:
             or any(rejects_padding(condition, covered) for condition in conditions)
         )
 
-    def _always_holds(self, condition: Term) -> bool:
+    def always_holds(self, condition: Term) -> bool:
         """Whether a canonical condition holds on all the covered rows that the query reads."""
         return self.is_proved(condition) or self._cover.premises.imply(condition)
 
@@ -121,7 +116,7 @@ class Partials:
                 varying.append(condition)
         return constant, varying
 
-    def _under(
+    def under(
         self,
         function: str,
         argument: Term | None,
@@ -143,10 +138,10 @@ class Partials:
         def refuse(varying: list[Term]) -> Term:
             raise Unstored(function, argument, varying)
 
-        return self._under(function, argument, conditions, refuse)
+        return self.under(function, argument, conditions, refuse)
 
     def count(self, conditions: Conditions) -> Term:
-        return self._under("count", None, conditions, self._derived_count)
+        return self.under("count", None, conditions, self._derived_count)
 
     def _derived_count(self, conditions: list[Term]) -> Term:
         cover = self._cover
@@ -179,21 +174,21 @@ class Partials:
         raise Unstored("count", None, conditions)
 
     def _telling(self, conditions: Iterable[Term]) -> list[Term]:
-        return [term for term in conditions if not self._always_holds(term)]
+        return [term for term in conditions if not self.always_holds(term)]
 
     def count_of(self, argument: Term, conditions: Conditions) -> Term:
         return self.count([*conditions, *when_present(argument, self._dialect)])
 
     def extreme(self, function: str, argument: Term, conditions: Conditions) -> Term:
         def derive(varying: list[Term]) -> Term:
-            if constant := self._constant(argument):
+            if constant := self.constant(argument):
                 return (
                     only_if([operation(">", self.count(varying), ZERO)], constant)
                     if varying
                     else constant
                 )
             if argument.op == "case" and self._has_one_type(argument):
-                return self._by_branch(
+                return self.by_branch(
                     argument, lambda result: self.extreme(function, result, varying)
                 )
             position = self._rises_with(argument) if function in ("min", "max") else None
@@ -205,7 +200,7 @@ class Partials:
             ]
             return Term(argument.op, argument.value, tuple(args))
 
-        return self._under(function, argument, conditions, derive)
+        return self.under(function, argument, conditions, derive)
 
     def _has_one_type(self, case: Term) -> bool:
         results = {
@@ -234,144 +229,15 @@ class Partials:
         is_rounded = term.op == "call" and term.value in ("round", "floor", "ceil")
         return 0 if term.op in ("+", "-") or is_scaled or is_rounded else None
 
-    def _constant(self, term: Term) -> Term | None:
+    def constant(self, term: Term) -> Term | None:
         translated = self._translate.maybe(term)
         self.took_constants = self.took_constants or translated is not None
         return translated
 
-    def _by_branch(self, case: Term, partial: Callable[[Term], Term]) -> Term:
+    def by_branch(self, case: Term, partial: Callable[[Term], Term]) -> Term:
         last = len(case.args) - 1
         args = [
             arg if arg == NULL else partial(arg) if at % 2 or at == last else self._translate(arg)
             for at, arg in enumerate(case.args)
         ]
         return operation("case", *args)
-
-    def sum_type(self, argument: Term) -> Type:
-        """The warehouse's own word where the sum is stored, and else what can be inferred."""
-        options = self._cover.summary.measures.get(("sum", self._cover.canonical(argument)))
-        if options:
-            return next(iter(options.values())).type
-        found = self._dialect.sum_type(type_of(argument, self._dialect))
-        if found is None or found.is_single_precision:
-            raise Unstored("sum", argument, ())
-        return found
-
-    def total(self, argument: Term, conditions: Conditions) -> Term:
-        """NULL where no row has a value. Its type is at least as wide as the sum's."""
-        argument, inner = without_conditions(argument)
-        inner = [each for each in inner if each != is_not_null(argument)]
-        return self._under(
-            "sum", argument, [*conditions, *inner], lambda rest: self._derived_total(argument, rest)
-        )
-
-    def _derived_total(self, argument: Term, conditions: list[Term]) -> Term:
-        dialect, wanted = self._dialect, self.sum_type(argument)
-        if zeroed := self.stored("sum", call("coalesce", argument, ZERO), conditions):
-            has_any = operation(">", self.count_of(argument, conditions), ZERO)
-            return only_if([has_any], self._widened(self._translate.read(zeroed), wanted))
-        found = self._decomposed(argument, conditions, wanted)
-        # Each part is exact, or a double, as its own sum would be.
-        if found is None or wanted.is_single_precision or not type_of(found, dialect).is_number:
-            raise Unstored("sum", argument, conditions)
-        return found
-
-    def _widened(self, term: Term, wanted: Type) -> Term:
-        return cast_to(term, wanted, self._dialect)
-
-    def _decomposed(self, argument: Term, conditions: list[Term], wanted: Type) -> Term | None:
-        dialect, (op, value, args) = self._dialect, argument
-        if constant := self._constant(operation("*", argument, ONE)):
-            constant, rows = constant.args[0], self.count(conditions)
-            rows = call("nullif", rows, ZERO) if conditions else rows
-            return (
-                self._widened(rows, wanted)
-                if constant == ONE
-                else operation("*", self._widened(constant, wanted), rows)
-            )
-        own = type_of(argument, dialect)
-        if own.is_single_precision or not own.is_number:
-            return None
-        if op == "neg":
-            return operation("neg", self.total(args[0], conditions))
-        if op == "cast":
-            before = type_of(args[0], dialect)
-            is_linear = value.holds_all_of(before) or (value.kind == "float" and before.is_exact)
-            # Where each value has a scale of its own, the sum takes that of the cast.
-            is_rescaled = (
-                wanted.scale is None and value.is_exact and value.scale not in (None, before.scale)
-            )
-            return (
-                self._part(args[0], conditions, wanted) if is_linear and not is_rescaled else None
-            )
-        if op == "*":
-            for varying, factor in (args, args[::-1]):
-                if constant := self._constant(operation("*", factor, ONE)):
-                    part = self._part(
-                        varying, conditions, wanted if wanted.kind == "float" else None
-                    )
-                    return operation("*", part, constant.args[0])
-        if op == "/" and args[1].op == "number" and value_of(args[1], own, dialect):
-            return operation("/", self._part(args[0], conditions, wanted), args[1])
-        if op in ("+", "-") and own.is_exact:
-            # With floats, large parts that cancel would swamp the result.
-            sides = [
-                self._part(a, [*conditions, *when_present(b, dialect)], wanted)
-                for a, b in (args, args[::-1])
-            ]
-            return operation(op, *sides)
-        if op == "call" and dialect.synonyms.get(value, value) == "coalesce" and len(args) == 2:
-            op, args = "case", (is_not_null(args[0]), *args)
-        if op == "case":
-            return self._total_of_case(operation("case", *args), conditions, wanted)
-        return None
-
-    def _part(self, term: Term, conditions: Conditions, wanted: Type | None) -> Term:
-        if term.op == "number" and wanted and self._dialect.points_make_floats:
-            term = self._widened(term, wanted)
-        if self.sum_type(without_conditions(term)[0]).is_single_precision:
-            raise Unstored("sum", term, conditions)
-        total = self.total(term, conditions)
-        return self._widened(total, wanted) if wanted else total
-
-    def _total_of_case(self, case: Term, conditions: list[Term], wanted: Type) -> Term | None:
-        args = case.args
-        if all(self._translate.maybe(test) for test in args[:-1:2]):
-            return self._by_branch(
-                case,
-                lambda r: (
-                    self._widened(r, wanted)
-                    if r == ZERO and not conditions
-                    else self._part(r, conditions, wanted)
-                ),
-            )
-        if len(args) == 5 and args[2] == operation("not", args[0]) and args[3:] == (ZERO, NULL):
-            # COUNT_IF: zero where the test is false, and nothing where it is unknown.
-            known = [is_not_null(args[0])]
-            tested = args[0].args if args[0].op in ("=", "<>", "<", "<=", ">", ">=") else ()
-            known = [each for arg in tested for each in when_present(arg, self._dialect)] or known
-            is_known = operation(">", self.count([*conditions, *known]), ZERO)
-            return only_if(
-                [is_known],
-                call(
-                    "coalesce",
-                    self._part(args[1], [*conditions, *conjuncts(args[0])], wanted),
-                    ZERO,
-                ),
-            )
-        otherwise = self._constant(args[2]) if len(args) == 3 and not conditions else None
-        if otherwise is None or when_present(args[2], self._dialect):
-            return None
-        is_coalesce = args[0] == is_not_null(args[1])
-        test = when_present(args[1], self._dialect) if is_coalesce else conjuncts(args[0])
-        chosen = self._part(args[1], test, wanted)
-        absent = [each for each in when_present(args[1], self._dialect) if each not in test]
-        is_never_null = all(self._always_holds(self._cover.canonical(each)) for each in absent)
-        is_never_null = is_never_null and not (absent and self._cover.is_padded)
-        total = call("coalesce", chosen, ZERO)
-        if is_never_null and otherwise == ZERO:
-            return total
-        others = operation("-", self.count(()), call("coalesce", self.count(test), ZERO))
-        if otherwise != ZERO:
-            total = operation("+", total, operation("*", self._widened(otherwise, wanted), others))
-        return operation("case", operation("=", others, ZERO), chosen, total)
