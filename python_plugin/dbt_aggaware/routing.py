@@ -6,11 +6,10 @@ import re
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from dbt_aggaware.catalog.model import Catalog, Relation, Rollup
+from dbt_aggaware.catalog.model import Catalog, Relation
 from dbt_aggaware.rewrite.result import Conditions, Parameters, Rewrite
 from dbt_aggaware.rewrite.rewriter import Rewriter
 from dbt_aggaware.session_settings import SettingsCheck
@@ -183,17 +182,9 @@ class Routing:
     def _new_rewriter(self, connected: bool) -> Rewriter:
         with self._making:
             as_of = None if connected else self.catalog.written_at
-            catalog = replace(self.catalog, rollups=tuple(map(_findable, self.catalog.rollups)))
-            rewriter = self._rewriters.get(connected) or Rewriter(catalog, self, as_of=as_of)
+            rewriter = self._rewriters.get(connected) or Rewriter(self.catalog, self, as_of=as_of)
             self._rewriters[connected] = rewriter
             return rewriter
-
-
-def _findable(rollup: Rollup) -> Rollup:
-    """Rollups are found by the words of their definitions, and one never built has a reason too."""
-    if rollup.definition or not rollup.unusable:
-        return rollup
-    return replace(rollup, definition=" ".join(rollup.parents))
 
 
 def _merged(known: Conditions, found: Conditions) -> Conditions:

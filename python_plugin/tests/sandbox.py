@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import duckdb
-from dbt_aggaware.rewrite.rewriter import Rewriter
 
 from dbt_aggaware.catalog.model import Catalog, ForeignKey, Relation, Rollup
+from dbt_aggaware.rewrite.rewriter import Rewriter
 from dbt_aggaware.verify.answers import difference
 from dbt_aggaware.warehouse.connection import DbapiConnection, WarehouseError
 from dbt_aggaware.warehouse.describe import describe
