@@ -35,7 +35,7 @@ MILLISECONDS = (
 )
 BYTES = ("bytes_scanned", "total_bytes_processed", "total_bytes_billed", "read_bytes", "bytes")
 STATUS = ("execution_status", "status")
-FAILURES = ("fail", "incident", "cancel")
+FAILURES = ("fail", "incident", "cancel", "error", "abort")
 
 HEADER_WITHIN = 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -86,7 +86,8 @@ def _lacks_sql(path: Path) -> AggawareError:
 def _read_csv(path: Path, text: str) -> Iterator[Query]:
     header_line, separator = _find_header(path, text)
     csv.field_size_limit(2**31 - 1)
-    rows = csv.reader(islice(_lines(text), header_line, None), delimiter=separator)
+    lines = islice(_lines(text), header_line, None)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     header = next(rows)
     fields = {field: place for place, name in enumerate(header) if (field := _field(name))}
     for row in rows:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Star
@@ -114,7 +115,10 @@ def unique(wish: str, taken: set[str]) -> str:
 
 
 def _slug(text: str) -> str:
-    return "_".join(re.findall("[a-z0-9]+", text.lower()))
+    """`Größe (cm)` gives `grosse_cm`."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return "_".join(re.findall("[a-z0-9]+", plain))
 
 
 def _shortened(name: str, length: int) -> str:

@@ -45,6 +45,7 @@ from dbt_aggaware.sql.time_functions import reading_of
 SMALL_TABLE = 100
 """A join to a table of no more rows is never stored: its key is a small enough grain."""
 
+_FIELD_NAME = re.compile(r"\w([\w ()%$#/-]*[\w)%$#])?")
 _AGGREGATES = re.compile(r"\bgroup\s+by\b", re.IGNORECASE)
 _FINISHED = re.compile(r"count|median|(?:quantile|percentile)(?:_cont|_disc)?")
 _NOT_OF_THE_ROW = ("outer", "subquery", "parameter", "clock")
@@ -281,7 +282,7 @@ class Analyser:
                 raise Miss("it needs a constant that dbt would read as a template")
             if term.op == "string":
                 show(term, self._dialect)  # It refuses text that warehouses would read differently.
-            if term.op == "column" and not re.fullmatch(r"\w([\w -]*\w)?", term.value[1]):
+            if term.op == "column" and not _FIELD_NAME.fullmatch(term.value[1]):
                 raise Miss("a mapping cannot name the column {}", term)
 
 

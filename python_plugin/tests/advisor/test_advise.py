@@ -19,7 +19,8 @@ MODELS = {
         select n as id, timestamp '2024-01-01' + n * interval '13 minutes' as sold_at,
                nullif(n % 4, 3) as shop, case when n % 7 < 2 then 'open' else 'paid' end as status,
                n * 7 % 3000 as buyer_id, nullif(n % 500, 13) as amount, n % 3 as "Sales Channel",
-               case when n % 9 = 0 then 'none' else '5' end as code
+               case when n % 9 = 0 then 'none' else '5' end as code,
+               n % 2 as "Größe (cm)", n % 11 as "Margin %", n % 13 as "Sum($/unit)"
         from generate_series(0, 19999) as numbers(n)""",
     "models/buyers.sql": "select n as id, n % 5 as tier from generate_series(1, 2900) as s(n)",
     "models/shops.sql": "select n as id, 'r' || n % 2 as region from generate_series(0, 2) s(n)",
@@ -58,6 +59,7 @@ SERVED = [
     "select case when amount < 50 then 'it''s low' end as b, count(*) as n from sales group by 1",
     "select extract(hour from sold_at) as h, count(distinct shop) as n from sales group by 1",
     "with t as (select door, count(*) as n from visits group by 1) select max(n) as n from t",
+    'select "Größe (cm)", sum("Margin %" * "Sum($/unit)") as m from sales group by 1',
     "select code, count(*) as n from sales group by 1",
     "select cast(sold_at as date) as day, count(distinct id) as n from sales group by 1",
     """select shop, percentile_cont(0.9) within group (order by amount) as p
@@ -123,6 +125,11 @@ def test_the_forecast_comes_true(advised):
     assert advice["rows"] <= 2000
     sizes = {table.model: table.rows for table in advised.router.catalog.tables.values()}
     assert all(rollup["rows"] == sizes[rollup["name"]] for rollup in advice["rollups"])
+
+
+def test_a_name_keeps_its_accented_letters(advised):
+    models = (advised.project.directory / "models" / "advised").glob("*.yml")
+    assert any("sales.Größe (cm): grosse_cm" in model.read_text("utf-8") for model in models)
 
 
 def test_the_rest_are_counted_with_their_reasons(advised):

@@ -36,6 +36,8 @@ EXPORTS = {
     "databricks.tsv": "statement_text\texecution_status\ttotal_duration_ms\tread_bytes\n"
     f"{QUOTED}\tFINISHED\t1,500\t2000\nselect 3\tCANCELED\t1\t1\nselect 2\tFINISHED\t20\tnull",
     "german.csv": f"Query Text;Duration (ms);Bytes\n{QUOTED};1.500,0;2 000\nselect 2;20,0;",
+    "typed.csv": f"status, sql, duration, bytes\nok, {QUOTED}, 1500, 2000\nok, select 2, 20,\n"
+    "Error, select 3, 1, 1\nABORTED, select 4, 1, 1",
     "rows.json": json.dumps(
         [
             {"QUERY_TEXT": FIRST, "EXECUTION_TIME": 1500, "BYTES_SCANNED": 2000},
