@@ -2,7 +2,7 @@
 and what to add. The query is not run.
 
 Examples:
-  aggaware explain "select tailnum, avg(arr_delay) from flights group by 1"
+  aggaware explain "select tail_number, avg(arrival_delay) from flights group by 1"
   aggaware explain -f report.sql --only daily_flights
 """
 

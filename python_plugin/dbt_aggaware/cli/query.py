@@ -3,9 +3,9 @@
 The rows go to standard output, and how the query was routed to standard error.
 
 Examples:
-  aggaware query "select origin, avg(dep_delay) from flights group by 1"
+  aggaware query "select origin, avg(departure_delay) from flights group by 1"
   aggaware query -f report.sql --csv > report.csv
-  aggaware query --approximate --json "select count(distinct tailnum) from flights"
+  aggaware query --approximate --json "select count(distinct tail_number) from flights"
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
@@ -149,3 +150,14 @@ def test_help_has_an_example(aggaware, capsys, command):
     with pytest.raises(SystemExit):
         aggaware(command, "--help")
     assert f"aggaware {command}" in capsys.readouterr().out.partition("Examples:")[2]
+
+
+@pytest.mark.parametrize("command", ["rewrite", "explain", "query", "serve"])
+def test_the_queries_in_the_help_run_on_the_demo(aggaware, capsys, demo, command):
+    with pytest.raises(SystemExit):
+        aggaware(command, "--help")
+    queries = re.findall('"(select .*)"', capsys.readouterr().out)
+    assert queries
+    for sql in queries:
+        status, _, err = aggaware("query", sql)
+        assert status == 0, err
