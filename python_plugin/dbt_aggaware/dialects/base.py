@@ -78,6 +78,8 @@ class Dialect:
     truncations: Mapping[str, tuple[int, int]] = {"date_trunc": (0, 1)}
     """Unit and subject."""
     to_date = vocabulary.words("date")
+    date_results: Mapping[str, int] = {}
+    """Other functions that return a date, given this many arguments."""
     parts: Mapping[str, str] = vocabulary.PART_FUNCTIONS
     uniform_parts = vocabulary.words("year quarter month day hour minute")
     """Parts that have one type, whether read by a function, by DATE_PART or by EXTRACT."""
@@ -94,6 +96,8 @@ class Dialect:
     time_zone_sql: str | None = None
     """Reads the session's zone, where each client brings its own."""
     weeks_follow_session = False
+    times_keep_offsets = False
+    """Whether a time may have an offset of its own, and so a midnight that is not the session's."""
 
     # Values and types.
     orders_text_by_bytes = True

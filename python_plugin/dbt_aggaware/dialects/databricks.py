@@ -73,6 +73,7 @@ class Databricks(Dialect):
     )
     truncations = {"date_trunc": (0, 1), "trunc": (1, 0)}  # noqa: RUF012
     to_date = words("date to_date")
+    date_results = dict.fromkeys(("date_add", "dateadd", "date_sub", "add_months"), 2)
     parts = vocabulary.PART_FUNCTIONS | meanings(
         month_end="last_day", week="weekofyear", iso_day_of_week="weekday", day_name="dayname"
     )

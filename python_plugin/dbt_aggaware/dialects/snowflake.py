@@ -62,6 +62,7 @@ class Snowflake(Dialect):
     ) | {"last_day": 1}
     truncations = {"date_trunc": (0, 1), "trunc": (1, 0)}  # noqa: RUF012
     to_date = words("date to_date")
+    date_results = {"date_from_parts": 3}  # noqa: RUF012
     parts = vocabulary.PART_FUNCTIONS | meanings(
         day_name="dayname",
         month_name="monthname",
@@ -78,6 +79,7 @@ class Snowflake(Dialect):
     day_differences = {"datediff": 0, "timestampdiff": 0}  # noqa: RUF012
     timestamp_digits = 9
     weeks_follow_session = True
+    times_keep_offsets = True
 
     safe_scale = product_scale = 12
     product_carry = 0

@@ -16,7 +16,7 @@ from dbt_aggaware.sql.constants import time_literal, time_of
 from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.grains import ceiling, floor, following
 from dbt_aggaware.sql.implication import Premises
-from dbt_aggaware.sql.inference import cast_to, type_of
+from dbt_aggaware.sql.inference import cast_to, may_keep_offset, type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import (
     MIRRORED,
@@ -87,6 +87,9 @@ class Union:
         is_relative = contains([bound], "clock") and not contains([bound], "parameter")
         is_plain = grain in ("hour", "day", "week", "month", "year")
         if not (is_relative and is_plain and bucketing.is_steady(grain, wanted)):
+            return None
+        if wanted.kind != "zoned" and may_keep_offset(bound, dialect):
+            # The cast below would drop the offset that the comparison applies.
             return None
         start = dialect.truncate(grain, cast_to(bound, wanted, dialect), wanted)
         start = (

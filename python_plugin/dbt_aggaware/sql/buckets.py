@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.constants import instant_of, time_of
 from dbt_aggaware.sql.grains import GRAINS, floor, kept_by_shift, nests
-from dbt_aggaware.sql.inference import conversion_subject, type_of
+from dbt_aggaware.sql.inference import conversion_subject, may_keep_offset, type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import MIRRORED, Term, replace
 from dbt_aggaware.sql.time_functions import Shift, interval_of, reading_of, shift_of, unit_of
@@ -193,7 +193,7 @@ class Bucketing:
         if nests(grain, "day") and type_of(bound, dialect).kind == "date":
             return True
         if reading := reading_of(bound, dialect):
-            if not reading.truncates:
+            if not reading.truncates or may_keep_offset(bound, dialect):
                 return False
             inner = bound.args[reading.position]
             return nests(grain, reading.grain) or (

@@ -249,7 +249,11 @@ class TermBuilder(CallBuilder):
             raise Miss(NOT_KNOWN, self.statement.quoted(node))
         template = node.copy()
         template.set("this", exp.Var(this="{0}"))
-        return form(template.sql(self.dialect.sqlglot), self.term(subject))
+        text = template.sql(self.dialect.sqlglot)
+        if '["' in text:
+            # Databricks minds the case of a key in brackets, but not of one in backticks.
+            raise Miss("the quoted key in {} is not handled", self.statement.quoted(node))
+        return form(text, self.term(subject))
 
     def _listing(self, node: exp.Tuple | exp.Array) -> Term:
         items = holes(0, len(node.expressions))

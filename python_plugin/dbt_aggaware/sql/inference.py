@@ -68,6 +68,16 @@ def _converted_type(term: Term, before: Type, dialect: Dialect) -> Type:
     return dialect.type(after) if after and before.digits == 6 else UNKNOWN
 
 
+def may_keep_offset(time: Term, dialect: Dialect) -> bool:
+    """Whether `time` may be in a zone of its own, as Snowflake's TIMESTAMP_TZ is."""
+    kind = type_of(time, dialect).kind if dialect.times_keep_offsets else ""
+    if kind not in ("other", "unknown"):
+        return False
+    is_converted = time.op == "call" and (time.value, len(time.args)) == ("convert_timezone", 2)
+    is_opaque = kind == "other" or time.op in ("column", "outer", "parameter", "subquery")
+    return is_converted or is_opaque or any(may_keep_offset(arg, dialect) for arg in time.args)
+
+
 def common_type(terms: list[Term] | tuple[Term, ...], dialect: Dialect) -> Type:
     types = _side_by_side([term for term in terms if term != NULL], dialect)
     return reduce(lambda a, b: _unify(a, b, dialect), types) if types else UNKNOWN
@@ -161,7 +171,7 @@ def _call_type(term: Term, dialect: Dialect) -> Type:
     if name in truncations and len(args) == 2:
         subject = type_of(args[truncations[name][1]], dialect)
         return dialect.truncation_type(name, subject) if subject.is_time else UNKNOWN
-    if name in dialect.to_date or name == "make_date":
+    if name in (*dialect.to_date, "make_date") or dialect.date_results.get(name) == len(args):
         return dialect.type("DATE")
     if name in dialect.shifts and len(args) > dialect.shifts[name][2]:
         subject = type_of(args[dialect.shifts[name][2]], dialect)

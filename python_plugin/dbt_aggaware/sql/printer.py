@@ -113,12 +113,17 @@ class Printer:
             )
         elif block.keys:
             keys = [positions.get(key) or self._key(key) for key in dict.fromkeys(block.keys)]
+            if not self._dialect.finds_nested_keys:
+                repeats = [str(i) for i, o in enumerate(block.outputs, 1) if o.term in block.keys]
+                keys = list(dict.fromkeys([*keys, *repeats]))
             clauses.append("GROUP BY " + ", ".join(keys))
         clauses += [
             self._conditions("HAVING", block.having),
             self._conditions("QUALIFY", block.qualify),
         ]
         if block.order:
+            if block.distinct:
+                _check_order_is_shown(block, names)
             keys = [(positions.get(key) or self._key(key)) + way for key, way in block.order]
             clauses.append("ORDER BY " + ", ".join(keys))
         if self._bare and not self._needs_alias(self._bare, [*outputs, *clauses]):
@@ -182,6 +187,10 @@ class Printer:
 
     def _source(self, source: Source, is_aliased: bool = True) -> str:
         alias = self._aliases[source]
+        if source.table and self._dialect.tables_hide_columns:
+            project = source.table.relation.database
+            if project.lower() in self._taken - {alias.lower()}:
+                raise Miss("the alias {} hides the project of that name", project)
         if source.name and self._may_name(source):
             listed = (
                 ", ".join(map(self._dialect.quote, source.types or ())) if source.renames else ""
@@ -294,6 +303,14 @@ class Printer:
         if function.within_group:
             text += f" WITHIN GROUP (ORDER BY {self._list(args[end:])})"
         return text if args[0] == TRUE else f"{text} FILTER (WHERE {self.term(args[0])})"
+
+
+def _check_order_is_shown(block: Block, names: list[str | None]) -> None:
+    """After DISTINCT, an expression sees only the columns that are outputs under their names."""
+    outputs = {term: name for name, (_, term) in zip(names, block.outputs, strict=True)}
+    for term in subterms(key for key, _ in block.order if key not in outputs):
+        if term.op == "aggregate" or (term.op == "column" and outputs.get(term) != term.value[1]):
+            raise Miss("its ORDER BY would need {}, which DISTINCT hides", term)
 
 
 def _written_aliases(term: Term) -> list[str]:

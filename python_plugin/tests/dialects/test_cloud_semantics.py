@@ -183,3 +183,51 @@ def test_spark_names_an_output_after_resolving_it(outputs):
     daily = by_shop("databricks", day=("to_date(zoned)", "date"))
     routed(daily, f"select {outputs} as b, count(*) from sales group by 1, 2")
     assert "add an alias" in refusal(daily, f"select {outputs}, count(*) from sales group by 1, 2")
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        "date_trunc('day', convert_timezone('Asia/Tokyo', current_timestamp()))",
+        "date_trunc('day', dateadd(day, -1, current_timestamp()::timestamp_tz))",
+        "convert_timezone('America/Denver', current_timestamp())",
+    ],
+)
+def test_a_time_with_its_own_offset_has_its_own_midnight(bound):
+    daily = by_shop("snowflake", day=("naive::date", "DATE"))
+    sql = "select count(*) as n from sales where naive >= {}"
+    assert refusal(daily, sql.format(bound), only=["small"])
+    assert "UNION" not in routed(daily, sql.format(f"{bound}::date"))
+    assert "UNION" not in routed(daily, sql.format("date_trunc('day', current_timestamp())"))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "bound"),
+    [("databricks", "date_sub(current_date(), 30)"), ("snowflake", "date_from_parts(2024, 1, 1)")],
+)
+def test_a_computed_date_starts_a_day(dialect, bound):
+    daily = by_shop(dialect, day=("to_date(naive)", "DATE"))
+    assert "UNION" not in routed(daily, f"select count(*) as n from sales where naive >= {bound}")
+
+
+@pytest.mark.parametrize("dialect", CLOUDS)
+def test_order_by_sees_only_what_distinct_shows(dialect):
+    routed(by_shop(dialect), "select distinct shop from sales order by -shop")
+    assert refusal(by_shop(dialect), "select distinct shop + 1 as a from sales order by a * 2")
+
+
+def test_bigquery_groups_by_each_output_that_repeats_a_key():
+    sql = "select shop + 1 as a, shop + 1 as b, count(*) as n from sales group by 1, 2 order by b"
+    assert "GROUP BY 1, 2 " in routed(by_shop("bigquery"), sql)
+
+
+def test_an_alias_hides_a_project_on_bigquery():
+    sql = "select count(*) as n from other as {0} join sales on {0}.shop = sales.shop"
+    routed(by_shop("bigquery"), sql.format("o"))
+    assert refusal(by_shop("bigquery"), sql.format("db"))
+
+
+def test_a_json_key_in_backticks_does_not_move_into_brackets():
+    rewriter = by_shop("databricks", label=("label", "label"))
+    routed(rewriter, "select count(*) as n from sales where label:a = 'x'")
+    assert refusal(rewriter, "select count(*) as n from sales where label:`a` = 'x'")
