@@ -17,6 +17,7 @@ from dbt_aggaware.advisor.needs import Analyser, Analysis
 from dbt_aggaware.advisor.originals import Guesser, before_rewriting, is_by_dbt
 from dbt_aggaware.advisor.planning import USUAL_SHARE, Plan, plan
 from dbt_aggaware.advisor.semantics import Semantics
+from dbt_aggaware.advisor.stars import Proposal
 from dbt_aggaware.advisor.workload import Query, Workload, condense
 from dbt_aggaware.catalog.manifest import Manifest
 from dbt_aggaware.catalog.model import Catalog
@@ -120,11 +121,18 @@ class Advisor:
         )
 
         taken = self._bases.taken_names | {name.lower() for name in taken_names}
-        advice.models = [Model(proposal, self._bases, taken) for proposal in found.proposals]
+        advice.models = self._models(found.proposals, taken)
         advice.budget = found.budget
         self._forecast(cases, found, advice)
         self._review(extra, advice)
         return advice
+
+    def _models(self, proposals: Sequence[Proposal], taken: set[str]) -> list[Model]:
+        """dbt would replace a table that had a model's name, whoever made it."""
+        names = set(taken)
+        models = [Model(proposal, self._bases, names) for proposal in proposals]
+        clashes = self._bases.in_warehouse(names - taken)
+        return self._models(proposals, taken | clashes) if clashes else models
 
     def _cases(self, workload: Workload, advice: Advice) -> Iterator[_Case]:
         guesser, tables = Guesser(self._catalog), self._catalog.tables

@@ -9,6 +9,7 @@ from dbt_aggaware.catalog.manifest import Manifest, Node, meta
 from dbt_aggaware.catalog.model import Catalog, Relation, Table
 from dbt_aggaware.dialects.sketches import Sketch
 from dbt_aggaware.warehouse.connection import Connection, WarehouseError
+from dbt_aggaware.warehouse.engines import engine
 
 _TABLE_POLICIES = ("row_access_policy", "row_filter")
 _COLUMN_POLICIES = ("policy_tags", "column_mask")
@@ -26,6 +27,15 @@ class Bases:
 
     def _node(self, table: Table) -> Node:
         return self._nodes.get(tuple(map(str.lower, table.relation)), {})
+
+    def in_warehouse(self, names: set[str]) -> set[str]:
+        """Those of `names` that a table or view has, in any schema where the project builds."""
+        relations = self._manifest.relations.items()
+        built = [relation for relation, node in relations if node["resource_type"] != "source"]
+        schemas = {relation[:2] for relation in (self._manifest.records_table, *built)}
+        asked = [Relation(*schema, name) for schema in sorted(schemas) for name in sorted(names)]
+        tables = engine(self._connection).tables(asked) if asked else ()
+        return names & {table.relation.name.lower() for table in tables}
 
     def rows(self, table: Table) -> int:
         """Counted once, where the catalog does not say, as for a view."""
