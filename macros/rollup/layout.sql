@@ -38,9 +38,21 @@
                 if modules.re.match('(?i)string|int|bool|date|timestamp', output.field.data_type or '') %}
         {% endfor %}
         {% set columns = [] %}
-        {% for key in keys[:4] %}
-            {% do columns.append(aggaware._quoted(key.name)) %}
+        {% for key in keys if aggaware._is_bare_on_bigquery(key.name) %}
+            {% do columns.append(key.name) %}
         {% endfor %}
-        {% do settings.update(cluster_by=columns) if columns %}
+        {% do settings.update(cluster_by=columns[:4]) if columns %}
     {% endif %}
+{% endmacro %}
+
+
+{#- dbt takes a quoted name in cluster_by for a change of clustering, and drops the table. -#}
+{% macro _is_bare_on_bigquery(name) %}
+    {% set reserved = 'all and any array as asc assert_rows_modified at between by case cast collate contains create
+        cross cube current default define desc distinct else end enum escape except exclude exists extract false
+        fetch following for from full graph_table group grouping groups hash having if ignore in inner intersect
+        interval into is join lateral left like limit lookup merge natural new no not null nulls of on or order
+        outer over partition preceding proto qualify range recursive respect right rollup rows select set some
+        struct tablesample then to treat true unbounded union unnest using when where window with within' %}
+    {{ return(modules.re.fullmatch('[A-Za-z_][A-Za-z0-9_]*', name) and name | lower not in reserved.split()) }}
 {% endmacro %}
