@@ -17,8 +17,7 @@ HERE = Path(__file__).parent
 def warehouse(tmp_path_factory):
     folder = tmp_path_factory.mktemp(ADAPTER)
     project = shutil.copytree(HERE / "project", folder / "project")
-    # What `dbt deps` would install, without the checkout's environments.
-    package = project / "dbt_packages" / "aggaware"
+    package = folder / "aggaware"
     shutil.copytree(HERE.parent / "macros", package / "macros")
     shutil.copy(HERE.parent / "dbt_project.yml", package)
 
@@ -36,6 +35,7 @@ def warehouse(tmp_path_factory):
         )
         built = Warehouse(project, schema, is_real)
         try:
+            built.dbt("deps")
             built.dbt("build")
             yield built
         finally:

@@ -69,5 +69,7 @@ def test_a_refresh_recomputes_only_what_has_not_settled(warehouse, route):
 
     # Breaking the promise shows that a settled bucket is not read again.
     warehouse.run("delete from bikes.payments where id = 1", write=True)
+    changed = "select 1, paid_at, tender, amount from bikes.payments where id = 2"
+    warehouse.run(f"insert into bikes.payments {changed}", write=True)
     warehouse.dbt("run", "-s", "daily_payments")
     assert days_that_differ() == {"2023-12-20"}

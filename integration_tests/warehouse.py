@@ -49,12 +49,14 @@ class Warehouse:
             answer = connection.run(self.sql(sql))
         if ADAPTER != "bigquery" or self.is_real or write:
             return answer
-        # The emulator's types are DuckDB's. The analyzer's are BigQuery's.
+        # The emulator's names and types are DuckDB's. The analyzer's are BigQuery's.
         address = "http://{AGGAWARE_TEST_HOST}:{AGGAWARE_TEST_PORT}/outputs".format_map(os.environ)
         outputs = requests.get(address, {"sql": self.sql(sql), "dataset": self.schema}).json()
-        return answer._replace(types=outputs)
+        names, types = zip(*outputs, strict=True)
+        return answer._replace(columns=names, types=types)
 
 
 def assert_same(expected, actual, estimated=False):
     options = {"estimates": True, "tolerance": 0.06} if estimated else {}
-    assert difference(expected, actual, **options) is None
+    fault = difference(expected, actual, **options)
+    assert fault is None, fault

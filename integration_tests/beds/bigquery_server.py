@@ -78,6 +78,16 @@ def call_sketch_stand_ins(tree, context):
     return tree
 
 
+def group_by_alias_first(tree, context):
+    """DuckDB would take the column of that name."""
+    for select in tree.find_all(exp.Select):
+        aliases = [output.alias.lower() for output in select.selects]
+        for key in select.args["group"].expressions if select.args.get("group") else ():
+            if isinstance(key, exp.Column) and not key.table and key.name.lower() in aliases:
+                key.replace(exp.Literal.number(aliases.index(key.name.lower()) + 1))
+    return tree
+
+
 def columns_with_collation(project, dataset):
     header, rows = rules.information_schema.column_list(project, dataset)
     return [*header, "collation_name"], [[*row, "NULL"] for row in rows]
@@ -139,7 +149,7 @@ def outputs(sql: str, dataset: str):
 if __name__ == "__main__":
     settings.data_dir = Path.cwd()
     database._connect = connect_in_memory
-    rules.STATEMENT_RULES.insert(0, call_sketch_stand_ins)
+    rules.STATEMENT_RULES[:0] = [call_sketch_stand_ins, group_by_alias_first]
     rules.information_schema.VIEWS["COLUMNS"] = columns_with_collation
     query.execute, query._statement = execute_checked, run_and_note_change
     app.add_api_route("/outputs", outputs)

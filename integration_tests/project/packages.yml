@@ -1,0 +1,2 @@
+packages:
+  - local: ../aggaware  # The tests copy the package beside this project.
