@@ -29,10 +29,15 @@ class Bases:
         return self._nodes.get(tuple(map(str.lower, table.relation)), {})
 
     def in_warehouse(self, names: set[str]) -> set[str]:
-        """Those of `names` that a table or view has, in any schema where the project builds."""
+        """Those of `names` that a table or view has, in any schema where a model may land."""
         relations = self._manifest.relations.items()
         built = [relation for relation, node in relations if node["resource_type"] != "source"]
         schemas = {relation[:2] for relation in (self._manifest.records_table, *built)}
+        # A folder's own `+schema` may name one that no model is in yet.
+        listing = "select catalog_name, schema_name from INFORMATION_SCHEMA.SCHEMATA"
+        databases = {database.lower() for database, _ in schemas}
+        listed = engine(self._connection).rows_if_allowed(listing) if names else []
+        schemas |= {(row[0], row[1]) for row in listed if row[0].lower() in databases}
         asked = [Relation(*schema, name) for schema in sorted(schemas) for name in sorted(names)]
         tables = engine(self._connection).tables(asked) if asked else ()
         return names & {table.relation.name.lower() for table in tables}

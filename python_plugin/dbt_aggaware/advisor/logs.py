@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,8 @@ FAILURES = ("fail", "incident", "cancel", "error", "abort")
 
 HEADER_WITHIN = 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_NEXT_QUERY = re.compile(r"(?i)(?<=;)[ \t]*(?:\r?\n)++(?=select\b|with\b)")
+_PSQL_COMMAND = re.compile(r"(?m)^\\[a-z]+\b[^\r\n;]*$")
 _JSON_VALUE = re.compile(r"\S")
 _NO_VALUE = {"", "null", "none", "nan", "n/a", "na", "-", "\\n"}
 
@@ -68,7 +70,9 @@ def _read_file(path: Path, dialect: str) -> Iterator[Query]:
     elif path.suffix.lower() in (".csv", ".tsv"):
         yield from _read_csv(path, text)
     else:
-        yield from (Query(statement.sql) for statement in split_statements(text, dialect))
+        # One statement with an open quote must not swallow the rest of the log.
+        for piece in _NEXT_QUERY.split(_PSQL_COMMAND.sub("", text)):
+            yield from (Query(statement.sql) for statement in split_statements(piece, dialect))
 
 
 @lru_cache(maxsize=1024)
@@ -105,11 +109,16 @@ def _lines(text: str) -> Iterator[str]:
 
 def _find_header(path: Path, text: str) -> tuple[int, str]:
     """The line that names the SQL's column, under any title, and the separator that it uses."""
-    first_lines = enumerate(islice(_lines(text), HEADER_WITHIN))
-    for (number, line), separator in product(first_lines, ",;\t|"):
-        if any(_field(name) in TEXT for name in line.split(separator)):
-            return number, max(",;\t|", key=line.count)
-    raise _lacks_sql(path)
+    found = None
+    for number, line in enumerate(islice(_lines(text), HEADER_WITHIN)):
+        if found and re.search(r"(?i)\b(select|with)\b", line):
+            break
+        # A title may hold a field's name too, and the header comes after it.
+        if any(_field(name) in TEXT for name in re.split("[,;\t|]", line)):
+            found = number, max(",;\t|", key=line.count)
+    if found is None:
+        raise _lacks_sql(path)
+    return found
 
 
 def _read_json(path: Path, text: str) -> Iterator[Query]:

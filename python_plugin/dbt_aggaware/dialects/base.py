@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import ClassVar
@@ -17,6 +18,8 @@ from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import ZERO, Term, aggregate, call, operation
 from dbt_aggaware.sql.types import Type, read_type
 
+_TO_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_TO_UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -148,7 +151,7 @@ class Dialect:
         if quoted and self.case != "insensitive":
             return name
         # Only ASCII letters have a case in a name.
-        return (name.encode().upper() if self.case == "upper" else name.encode().lower()).decode()
+        return name.translate(_TO_UPPER if self.case == "upper" else _TO_LOWER)
 
     def stored(self, name: str, quoted: bool) -> str:
         """The name that an alias gives."""

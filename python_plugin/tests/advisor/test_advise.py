@@ -99,7 +99,7 @@ def advised(request, tmp_path_factory):
     if postgres:
         project.sql(f"alter database {postgres['dbname']} set search_path = main, public")
     project.dbt("run")
-    project.sql("create table main.visits_by_door as select 'kept' as note")
+    project.sql("create schema kept; create table kept.visits_by_door as select 'kept' as note")
     log = project.directory / "log.sql"
     queries = [*SERVED * 5, ESTIMATED, *UNSERVED]
     log.write_text(";\n".join([*queries, *SKIPPED]))
@@ -135,7 +135,7 @@ def test_a_name_keeps_its_accented_letters(advised):
 
 def test_a_table_that_dbt_does_not_know_is_not_replaced(advised):
     assert "visits_by_door_2" in [rollup["name"] for rollup in advised.advice["rollups"]]
-    assert advised.project.sql("select * from main.visits_by_door") == [("kept",)]
+    assert advised.project.sql("select * from kept.visits_by_door") == [("kept",)]
 
 
 def test_the_rest_are_counted_with_their_reasons(advised):

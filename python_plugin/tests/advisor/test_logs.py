@@ -31,6 +31,7 @@ EXPORTS = {
     "snowflake.csv": SNOWFLAKE,
     "windows.CSV": "\ufeff" + re.sub("\n(?!from)", "\r\n", SNOWFLAKE),
     "titled.csv": "Query history, last week\n\n" + SNOWFLAKE + ",,,,,\n\n",
+    "named.csv": "Query history, SQL, last week\n" + SNOWFLAKE,
     "joined.csv": SNOWFLAKE + SNOWFLAKE.splitlines()[0],
     "bigquery.csv": f"query,total_slot_ms,total_bytes_processed\n{QUOTED},1500,2E3\nselect 2,20,",
     "databricks.tsv": "statement_text\texecution_status\ttotal_duration_ms\tread_bytes\n"
@@ -123,3 +124,8 @@ def test_a_folder_is_read_in_depth(tmp_path):
 def test_a_bad_file_is_named_with_the_cause(read, name, text, message):
     with pytest.raises(AggawareError, match=f"{name}.*{message}"):
         read(name, text)
+
+
+def test_an_open_quote_or_a_psql_command_spoils_no_other_statement(read):
+    queries = read("log.sql", "\\timing on\nselect 1;\nselect 'oops from t;\nselect 2;\n")
+    assert [query.sql for query in queries] == ["select 1", "select 'oops from t;", "select 2"]
