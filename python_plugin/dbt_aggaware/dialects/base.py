@@ -80,6 +80,8 @@ class Dialect:
     """Functions that take a date part as a bare word."""
     truncations: Mapping[str, tuple[int, int]] = {"date_trunc": (0, 1)}
     """Unit and subject."""
+    take_zone_last: frozenset[str] = frozenset()
+    """Functions with an optional last argument that replaces the session's zone."""
     to_date = vocabulary.words("date")
     date_results: Mapping[str, int] = {}
     """Other functions that return a date, given this many arguments."""

@@ -59,6 +59,7 @@ class BigQuery(Dialect):
     unit_words = dict.fromkeys([*_each("{}_trunc"), "last_day"], 1) | dict.fromkeys(
         _each("{}_diff"), 2
     )
+    take_zone_last = words("date format_timestamp timestamp timestamp_trunc")
     truncations = dict.fromkeys(_each("{}_trunc"), (1, 0))
     parts = {"last_day": "month_end"}  # noqa: RUF012
     formats = dict.fromkeys(_each("format_{}"), (0, 1))

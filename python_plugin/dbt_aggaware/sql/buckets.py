@@ -80,9 +80,18 @@ class Bucketing:
             return self._bound(term, 0, op) or self._bound(term, 1, MIRRORED[op])
         if reading := reading_of(term, self._dialect):
             return self._replaced(term, reading.position, lambda g: nests(g, reading.grain))
+        if (bare := self._without_utc(term)) and (found := self.on_buckets(bare)):
+            return found._replace(args=(*found.args, term.args[-1]))
         if op == "call" and name in self._dialect.day_differences:
             return self._difference(term)
         return self._by_day_arithmetic(term) if op in ("+", "-") else None
+
+    def _without_utc(self, term: Term) -> Term | None:
+        """BigQuery's `DATE(t, 'UTC')` as `DATE(t)`, in a session where they are the same."""
+        takes_zone = term.op == "call" and term.value in self._dialect.take_zone_last
+        is_named = takes_zone and term.args[1:] and term.args[-1].op == "string"
+        is_same = is_named and is_utc(term.args[-1].value) and self.zone.is_utc()
+        return term._replace(args=term.args[:-1]) if is_same else None
 
     def _replaced(self, term: Term, position: int, accepts: Accepts) -> Term | None:
         standin = self.standin(term.args[position], accepts)
@@ -180,6 +189,7 @@ class Bucketing:
 
     def moment(self, bound: Term, of: Type) -> datetime | None:
         """What the session's clock reads at a constant bound on a time of this type."""
+        bound = self._without_utc(bound) or bound
         is_zoned = of.kind == "zoned" or type_of(bound, self._dialect).kind == "zoned"
         instant = instant_of(bound) if is_zoned else None
         moment = self.zone.reading_at(instant) if instant else time_of(bound, of, self._dialect)
@@ -187,7 +197,7 @@ class Bucketing:
 
     def is_aligned(self, bound: Term, grain: str) -> bool:
         """Whether `bound` is the start of a bucket, whatever its value."""
-        dialect = self._dialect
+        dialect, bound = self._dialect, self._without_utc(bound) or bound
         if moment := time_of(bound, Type("zoned"), dialect):
             return _starts(moment, grain) and self.zone.shows_once(moment)
         if nests(grain, "day") and type_of(bound, dialect).kind == "date":

@@ -231,3 +231,14 @@ def test_a_json_key_in_backticks_does_not_move_into_brackets():
     rewriter = by_shop("databricks", label=("label", "label"))
     routed(rewriter, "select count(*) as n from sales where label:a = 'x'")
     assert refusal(rewriter, "select count(*) as n from sales where label:`a` = 'x'")
+
+
+def test_bigquery_naming_utc_reads_days_only_if_they_are_utc_days():
+    outputs = {"day": ("timestamp_trunc(zoned, day)", "zoned"), **MEASURES}
+    sql = """select date(zoned, '{0}') as d, count(*) as n from sales
+             where zoned >= timestamp('2024-01-01', '{0}') group by 1"""
+    text = routed(rewriter_for("bigquery", outputs), sql.format("UTC"))
+    assert "DATE(day, 'UTC')" in text
+    assert "UNION" not in text
+    assert refusal(rewriter_for("bigquery", outputs), sql.format("Asia/Tokyo"))
+    assert refusal(rewriter_for("bigquery", outputs, zone="Asia/Tokyo"), sql.format("UTC"))
