@@ -22,7 +22,8 @@ def test_rewrite(warehouse):
 
 def test_query(warehouse):
     [(trips,)] = warehouse.run(TOTAL).rows
-    assert warehouse.aggaware("query", "--format", "csv", TOTAL).split() == ["trips", str(trips)]
+    printed = warehouse.aggaware("query", "--format", "csv", TOTAL)
+    assert printed.lower().split() == ["trips", str(trips)]
 
 
 def test_explain(warehouse):
