@@ -25,6 +25,7 @@ class Times(NamedTuple):
     base: float
     new: float
     repeated: float
+    interleaved: float
     rewritten: float
     by_hand: float
 
@@ -38,10 +39,10 @@ def on_duckdb(workspace: Workspace) -> Report:
         times = {tile.name: _times(cursors, tile) for tile in projects.tiles()}
         rows = _rows(cursors, rollups) / _rows(cursors, BASES)
     grown = _used_blocks(project) / base_blocks - 1
-    new, repeated = _speed_ups(times, "DuckDB")
+    new, *others = _speed_ups(times, "DuckDB")
     figures = [
         new._replace(goal="at least 100x", met=_ratio(times, "base", "new") >= 100),
-        repeated,
+        *others,
         at_most("Rewritten SQL against SQL by hand", _ratio(times, "rewritten", "by_hand"), 1.2),
         _worst_against_hand(times),
         at_most("Rollups' share of the base, in rows", 100 * rows, 5, "%"),
@@ -83,14 +84,17 @@ def _times(cursors: Cursors, tile: Tile) -> Times:
     fault = difference(*values, estimates=True)
     assert fault is None, f"{tile.name}, by hand: {fault}"
     base = min(timed(lambda: cursors.direct(tile.sql)) for _ in range(2))
-    quick = medians(
+    new, repeated = medians(
+        lambda: cursors.routed(unseen(tile.sql)), lambda: cursors.routed(tile.sql), rounds=15
+    )
+    # Another session's statement may have shadowed a name, so the wrapper then checks more.
+    interleaved, rewritten, by_hand = medians(
         lambda: cursors.routed(unseen(tile.sql)),
-        lambda: cursors.routed(tile.sql),
         lambda: cursors.direct(rewrite.sql),
         lambda: cursors.direct(tile.by_hand),
         rounds=15,
     )
-    return Times(base, *quick)
+    return Times(base, new, repeated, interleaved, rewritten, by_hand)
 
 
 def _speed_ups(times: dict[str, Times], warehouse: str) -> list[Figure]:
@@ -101,6 +105,7 @@ def _speed_ups(times: dict[str, Times], warehouse: str) -> list[Figure]:
     return [
         figure(f"Speed-up of {len(times)} new queries on {warehouse}", "new"),
         figure("The same queries repeated", "repeated"),
+        figure("New queries, each after a statement of another session", "interleaved"),
     ]
 
 
