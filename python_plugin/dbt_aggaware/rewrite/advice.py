@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 
 from dbt_aggaware.rewrite.aggregates import Merger
 from dbt_aggaware.rewrite.cover import Cover
@@ -29,7 +30,7 @@ def what_to_add(cover: Cover, source: Source) -> str | None:
     for term in (*block.row_terms(), *(block.result_terms() if block.keys is None else ())):
         if not held.imply(cover.canonical(term)):
             fields |= dict.fromkeys(_lacking(term, translate))
-    merge = Merger(translate, lambda: is_at_own_grain(cover))
+    merge = Merger(translate, partial(is_at_own_grain, cover))
     for term in subterms(block.result_terms()) if cover.summary.keys is not None else ():
         if term.op == "aggregate" and not term.value.name.startswith("grouping"):
             try:

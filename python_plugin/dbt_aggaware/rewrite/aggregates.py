@@ -7,6 +7,7 @@ from functools import partial
 
 from dbt_aggaware.rewrite.measures import STATISTICS, Measure, measure_of, with_zero_inside
 from dbt_aggaware.rewrite.partials import Partials, Unstored
+from dbt_aggaware.rewrite.simplifying import COUNT_DISTINCT
 from dbt_aggaware.rewrite.sketches import Sketches
 from dbt_aggaware.rewrite.totals import Totals
 from dbt_aggaware.rewrite.translation import Translation
@@ -33,7 +34,7 @@ _ORDER_DECIDES = frozenset({"any_value", "first", "last"})
 
 
 class Merger:
-    def __init__(self, translation: Translation, is_at_own_grain: Callable[[], bool]) -> None:
+    def __init__(self, translation: Translation, is_at_own_grain: Callable[..., bool]) -> None:
         self._translate = translation
         self._dialect = translation.dialect
         self._is_at_own_grain = is_at_own_grain
@@ -97,9 +98,21 @@ class Merger:
             return None
         self.partials.took_constants = True
         try:
-            return with_args(term, self._translate)
+            merged = with_args(term, self._translate)
         except Miss:
             return None
+        if (
+            function == COUNT_DISTINCT
+            and len(term.args) == 2
+            and self._is_once_a_group(term.args[1])
+        ):
+            return merged._replace(value=Aggregate("count"))
+        return merged
+
+    def _is_once_a_group(self, argument: Term) -> bool:
+        """Whether no two stored rows of one of the query's groups agree on `argument`."""
+        cover = self._translate.cover
+        return len(cover.block.joins) == len(cover.pairing) and self._is_at_own_grain(argument)
 
     def expression(self, term: Term) -> Term | None:
         """An expression over aggregates as a whole, where its parts cannot be had one by one."""

@@ -12,13 +12,13 @@ from dbt_aggaware.sql.terms import Term, built_from
 from dbt_aggaware.sql.value_sets import Values
 
 
-def is_at_own_grain(cover: Cover) -> bool:
-    """Every stored key must be fixed by the query's keys, or pinned by its filter."""
+def is_at_own_grain(cover: Cover, *further: Term) -> bool:
+    """Every stored key must be fixed by the query's keys and `further` ones, or by its filter."""
     block, stored_keys, dialect = cover.block, cover.summary.keys, cover.dialect
     if block.grouping_sets or block.keys is None or stored_keys is None:
         return False
     values = cover.premises.values
-    fixed = set(map(cover.canonical, block.keys))
+    fixed = set(map(cover.canonical, (*block.keys, *further)))
     fixed |= {
         subject
         for subject, each in values.items()

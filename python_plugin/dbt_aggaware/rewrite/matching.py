@@ -7,7 +7,6 @@ compensate, then group again and merge each aggregate.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from dbt_aggaware.rewrite.aggregates import Merger
 from dbt_aggaware.rewrite.cover import Cover
@@ -58,7 +57,7 @@ class Matcher:
         self._regroups = cover.summary.keys is not None and not cover.is_only_tested
         self._translate = Translation(cover, source)
         self._union = Union(self._translate)
-        self._merge = Merger(self._translate, lambda: self._is_at_own_grain)
+        self._merge = Merger(self._translate, self._is_at_own_grain)
         self._held = Premises(cover.held, cover.dialect)
         self._keys: dict[Term, Term] = {}
         self._cut_on: Term | None = None
@@ -204,16 +203,15 @@ class Matcher:
             raise Miss("a subquery would be correlated with a grouped expression")
         return result
 
-    @cached_property
-    def _is_at_own_grain(self) -> bool:
-        return not self._union.splits_rows and is_at_own_grain(self._cover)
+    def _is_at_own_grain(self, *further: Term) -> bool:
+        return not self._union.splits_rows and is_at_own_grain(self._cover, *further)
 
     def _check_having(self) -> None:
         """A rollup that lacks some groups serves only a query that would drop those groups too."""
         cover, block = self._cover, self._block
         premises = Premises(map(cover.canonical, (*block.having, *cover.known)), cover.dialect)
         is_same_groups = (
-            block.keys and len(block.joins) == len(cover.pairing) and self._is_at_own_grain
+            block.keys and len(block.joins) == len(cover.pairing) and self._is_at_own_grain()
         )
         for term in self._summary.block.having:
             key = self._summary.canonical(term)

@@ -146,3 +146,10 @@ def test_an_early_aggregate_does_not_overflow_on_rows_that_the_join_drops(shop):
     box.amend_table("stock", rows=50)
     sql = "select sum(qty * buyer) as total from sales join stock using (shop_id)"
     assert box.check(sql).preaggregated == ["sales"]
+
+
+def test_a_key_that_each_group_holds_once_is_counted_without_distinct(shop):
+    box = shop(pairs="select shop_id, buyer from sales group by 1, 2")
+    once = box.routes("select shop_id, count(distinct buyer) as n from sales group by 1")
+    assert "DISTINCT" not in once.sql
+    assert "DISTINCT" in box.routes("select count(distinct buyer) as n from sales").sql
