@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -10,7 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbt_aggaware.catalog.model import Catalog, Relation
-from dbt_aggaware.rewrite.result import Conditions, Parameters, Rewrite
+from dbt_aggaware.rewrite.candidates import words_of
+from dbt_aggaware.rewrite.result import UNCHANGED, Conditions, Parameters, Rewrite
 from dbt_aggaware.rewrite.rewriter import Rewriter
 from dbt_aggaware.session_settings import SettingsCheck
 
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from dbt_aggaware.warehouse.connection import Connection
     from dbt_aggaware.warehouse.freshness import Freshness
     from dbt_aggaware.warehouse.statistics import Connect, ProbedStatistics
-
-_UNCHANGED = Conditions()
-_WORD = re.compile(r"\w+")
 
 
 class Request(NamedTuple):
@@ -58,7 +55,7 @@ class Routing:
     def unchecked(
         self,
         request: Request,
-        conditions: Conditions = _UNCHANGED,
+        conditions: Conditions = UNCHANGED,
         connection: Connection | None = None,
     ) -> Rewrite:
         """Freshness is taken from `conditions`, and the session too if they have one."""
@@ -91,8 +88,8 @@ class Routing:
 
     def checked(self, request: Request, connection: Connection) -> Rewrite:
         """For a query that someone else will run, in a session that is not known."""
-        rewrite = self.unchecked(request, _UNCHANGED, connection)
-        return self._confirm(request, rewrite, _UNCHANGED, connection, None)
+        rewrite = self.unchecked(request, UNCHANGED, connection)
+        return self._confirm(request, rewrite, UNCHANGED, connection, None)
 
     def assumed_for(self, request: Request, caller: Caller) -> tuple[Rewrite, Conditions]:
         """A new connection probably has the session that the last one had."""
@@ -142,12 +139,11 @@ class Routing:
         return rewrite
 
     def may_concern(self, sql: str) -> bool:
-        return not self._words or not self._words.isdisjoint(_WORD.findall(sql.lower()))
+        return not self._words or not self._words.isdisjoint(words_of(sql))
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        names = (relation.name.lower() for relation in self.catalog.tables)
-        return frozenset(word for name in names for word in _WORD.findall(name))
+        return frozenset(words_of(" ".join(relation.name for relation in self.catalog.tables)))
 
     @cached_property
     def _rollup_names(self) -> dict[Relation, str]:

@@ -26,6 +26,9 @@ class Conditions(NamedTuple):
     """Tables that are altered, shadowed or unreadable, and why. Queries on them are left."""
 
 
+UNCHANGED = Conditions()
+
+
 class Statistics(Protocol):
     def groups(self, relation: Relation, columns: tuple[str, ...]) -> int | None:
         """About how many distinct combinations `columns` hold, if that is cheap to learn."""

@@ -13,7 +13,14 @@ from dbt_aggaware.dialects import dialect_named
 from dbt_aggaware.rewrite.candidates import Candidates, word_for, words_of
 from dbt_aggaware.rewrite.placement import SMALLEST_TABLE
 from dbt_aggaware.rewrite.planner import Planner, Step
-from dbt_aggaware.rewrite.result import Conditions, NearMiss, Parameters, Rewrite, Statistics
+from dbt_aggaware.rewrite.result import (
+    UNCHANGED,
+    Conditions,
+    NearMiss,
+    Parameters,
+    Rewrite,
+    Statistics,
+)
 from dbt_aggaware.rewrite.setting import Setting
 from dbt_aggaware.rewrite.splicing import Splicer
 from dbt_aggaware.sql.binder import Binder, Context
@@ -29,7 +36,6 @@ LONGEST_CACHED = 20_000
 MOST_REASONS = 6
 FAULT = "aggaware failed on it, which is a bug to report"
 
-_UNCHANGED = Conditions()
 _COMMENT_MARK = re.compile(r"(?<=\*)(?=/)|(?<=/)(?=\*)")
 _log = logging.getLogger(__name__)
 
@@ -61,7 +67,7 @@ class Rewriter:
         *,
         approximate: bool = False,
         only: Iterable[str] | None = None,
-        conditions: Conditions = _UNCHANGED,
+        conditions: Conditions = UNCHANGED,
         explain: bool = False,
     ) -> Rewrite:
         names = None if only is None else frozenset([only] if isinstance(only, str) else only)

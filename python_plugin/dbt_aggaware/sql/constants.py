@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.grains import floor
+from dbt_aggaware.sql.grains import MONTHS, floor
 from dbt_aggaware.sql.terms import Term
 from dbt_aggaware.sql.time_functions import interval_of, reading_of, shift_of
 from dbt_aggaware.sql.types import Type
@@ -20,7 +20,6 @@ _WITH_OFFSET = re.compile(r"(.{16,}?) ?(?:Z|UTC|([+-])(\d\d)(?::?(\d\d))?)")
 _NO_OFFSET = re.compile(r"(?:Z|\+00(?::00)?)$")
 _PLAIN_NUMBER = re.compile(r"-?(?:\d{1,18}(?:\.\d{0,10})?|\.\d{1,10})")
 _ANY_TIME = Type("zoned")
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
 def value_of(term: Term, like: Type, dialect: Dialect) -> Any:
@@ -113,7 +112,7 @@ def _time(term: Term, like: Type, dialect: Dialect) -> datetime | None:
         moment = _time(args[shift.position], _ANY_TIME, dialect)
         step = interval_of(shift)
         # Hours added to a zone-aware time, or to a date, are not hours on the clock everywhere.
-        if moment and step and (step[1] in ("day", "week", *_MONTHS) or shift.on_the_clock):
+        if moment and step and (step[1] in ("day", "week", *MONTHS) or shift.on_the_clock):
             return shifted(moment, *step)
     if op == "call" and value in ("timestamp", "datetime") and len(args) == 1:
         return _time(args[0], _ANY_TIME, dialect)
@@ -146,9 +145,9 @@ def _parsed(text: str, like: Type) -> datetime | None:
 
 
 def shifted(moment: datetime, count: int, unit: str) -> datetime | None:
-    if unit not in _MONTHS:
+    if unit not in MONTHS:
         return moment + timedelta(**{f"{unit}s": count})
-    year, month = divmod(moment.year * 12 + moment.month - 1 + count * _MONTHS[unit], 12)
+    year, month = divmod(moment.year * 12 + moment.month - 1 + count * MONTHS[unit], 12)
     day = min(moment.day, calendar.monthrange(year, month + 1)[1])
     return moment.replace(year=year, month=month + 1, day=day)
 

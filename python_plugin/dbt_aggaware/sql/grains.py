@@ -10,7 +10,7 @@ GRAINS = (*_CHAIN, *WEEKS)
 
 _RANK = {grain: rank for rank, grain in enumerate(_CHAIN)}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
 def nests(fine: str, coarse: str) -> bool:
@@ -27,10 +27,10 @@ def common(a: str, b: str) -> str:
 
 def kept_by_shift(grain: str, count: int, unit: str) -> str:
     """The coarsest grain whose buckets still lie inside those of `grain` after a shift."""
-    if unit in _MONTHS:
-        months = count * _MONTHS[unit]
+    if unit in MONTHS:
+        months = count * MONTHS[unit]
         return common(
-            grain, next(g for g in ("year", "quarter", "month") if months % _MONTHS[g] == 0)
+            grain, next(g for g in ("year", "quarter", "month") if months % MONTHS[g] == 0)
         )
     seconds = count * _SECONDS[unit]
     if grain in WEEKS and seconds % _SECONDS["week"] == 0:
@@ -44,8 +44,8 @@ def floor(moment: datetime, grain: str) -> datetime | None:
         moment = moment.replace(microsecond=0)
         return moment - timedelta(seconds=(moment.minute * 60 + moment.second) % _SECONDS[grain])
     day = datetime(moment.year, moment.month, moment.day)
-    if grain in _MONTHS:
-        return day.replace(month=day.month - (day.month - 1) % _MONTHS[grain], day=1)
+    if grain in MONTHS:
+        return day.replace(month=day.month - (day.month - 1) % MONTHS[grain], day=1)
     if grain in ("week", "sunday_week"):
         return day - timedelta(days=(day.weekday() + (grain == "sunday_week")) % 7)
     return day if grain == "day" else None
@@ -56,8 +56,8 @@ def following(moment: datetime, grain: str) -> datetime | None:
     start = floor(moment, grain)
     if start is None or start.year >= 9998:
         return None
-    if grain in _MONTHS:
-        return floor(start + timedelta(days=31 * _MONTHS[grain]), grain)
+    if grain in MONTHS:
+        return floor(start + timedelta(days=31 * MONTHS[grain]), grain)
     return start + timedelta(seconds=_SECONDS["week" if grain in WEEKS else grain])
 
 
