@@ -46,6 +46,8 @@ class Cover:
         """The rollup's left joins that the query has as inner joins."""
         self.must_be_held: list[Term] = []
         """Conditions of joins that vanish, where there is no place to apply them."""
+        self.met: list[Term] = []
+        """The rollup's conditions that the query's imply."""
         self._compare_joins()
         self.missing = self._missing_filters()
         """The rollup's conditions that some of the query's rows may fail."""
@@ -139,6 +141,7 @@ class Cover:
                 raise Miss(_OTHER_JOIN, join.source.alias)
             self.held += map(self.summary.canonical, join.on)
         missing = [term for term in where if not premises.imply(merged(term))]
+        self.met = [term for term in where if term not in missing]
         for term in missing:
             if len(sources_in(term)) > 1 or (
                 term.op == "=" and term.args[0].op == term.args[1].op == "column"

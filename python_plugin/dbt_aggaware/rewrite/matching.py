@@ -204,7 +204,8 @@ class Matcher:
         return result
 
     def _is_at_own_grain(self, *further: Term) -> bool:
-        return not self._union.splits_rows and is_at_own_grain(self._cover, *further)
+        is_split = self._union.splits_rows or self._translate.zonal
+        return not is_split and is_at_own_grain(self._cover, *further)
 
     def _check_having(self) -> None:
         """A rollup that lacks some groups serves only a query that would drop those groups too."""
@@ -255,19 +256,19 @@ class Matcher:
         setting, built = self._cover.setting, self._summary.rollup.session
         needed = self._summary.settings.union(*(s.settings for s in self._translate.used.values()))
         if self._summary.is_virtual:
-            if self._translate.zone.is_relied_on and not setting.conditions.session:
+            if self._translate.zone.uses and not setting.conditions.session:
                 raise Miss("it depends on the session's time zone")
             return None
         if "week_start" in needed and built.week_start != setting.session.week_start:
             raise Miss("it was built with another start of the week")
-        if "time_zone" not in needed and not self._translate.zone.is_relied_on:
+        if "time_zone" not in needed and not self._translate.zone.uses:
             return None
         zones = (built.time_zone, setting.session.time_zone)
         if zones[0] != zones[1] and not all(map(is_utc, zones)):
             raise Miss(
                 "it was built in the time zone {}, and the session is in {}", *map(str, zones)
             )
-        if setting.conditions.session or not setting.dialect.time_zone_sql:
+        if not (self._translate.may_fall_back and setting.dialect.time_zone_sql):
             return None
         if setting.session.time_zone is None:
             raise Miss("it depends on a time zone that was not recorded")

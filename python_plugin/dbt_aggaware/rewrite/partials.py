@@ -27,6 +27,7 @@ from dbt_aggaware.sql.terms import (
     conjuncts,
     only_if,
     operation,
+    subterms,
 )
 from dbt_aggaware.sql.time_functions import reading_of
 
@@ -127,9 +128,15 @@ class Partials:
             return self._translate.read(stored)
         constant, varying = self.split(conditions)
         stored = self.stored(function, argument, varying) if constant else None
-        if not stored and varying and argument and may_fail([argument], self._dialect):
+        if not stored and varying and argument:
             # Its constant parts would be computed on rows that the conditions keep it from.
-            raise Unstored(function, argument, varying)
+            if may_fail([argument], self._dialect):
+                raise Unstored(function, argument, varying)
+            sums = [
+                t for t in subterms([argument]) if may_fail([t], self._dialect, or_overflow=True)
+            ]
+            if any(map(self._translate.maybe, sums)):
+                constant.append(operation(">", self.count(varying), ZERO))
         return only_if(constant, self._translate.read(stored) if stored else derive(varying))
 
     def read(self, function: str, argument: Term, conditions: Conditions) -> Term:

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import count
 
 from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.summary import Stored
-from dbt_aggaware.sql.blocks import Source
+from dbt_aggaware.sql.blocks import Output, Source
 from dbt_aggaware.sql.buckets import Accepts, Bucketing
 from dbt_aggaware.sql.implication import Premises
 from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_null_when_padded
-from dbt_aggaware.sql.terms import MIRRORED, Term, columns_in, operation, subterms, with_args
+from dbt_aggaware.sql.terms import (
+    MIRRORED,
+    Term,
+    columns_in,
+    contains,
+    operation,
+    sources_in,
+    subterms,
+    with_args,
+)
 from dbt_aggaware.sql.value_sets import values_of
 from dbt_aggaware.sql.zones import Zone
 
@@ -45,6 +55,14 @@ class Translation:
         self.used: dict[str, Stored] = {}
         usual = None if self.dialect.time_zone_sql else "UTC"
         self.zone = Zone(cover.setting.session.time_zone or usual)
+        self.zonal: dict[Term, Output] = {}
+        """Terms that buckets give only in the zone that built them, each as the rollup has it.
+
+        In another zone the base is read, so they are columns that each side computes its own way.
+        """
+        self.may_fall_back = bool(
+            self.dialect.time_zone_sql and not cover.setting.conditions.session
+        )
         self._twinned: set[Term] = set()
 
     def __call__(self, term: Term) -> Term:
@@ -76,7 +94,7 @@ class Translation:
             return self.read(stored)
         if term.op == "column":
             return self._unstored(term, key)
-        if self.summary.buckets and (bucketed := self.bucketing.on_buckets(term)):
+        if self.summary.buckets and (bucketed := self._on_buckets(term)):
             return bucketed
         try:
             return with_args(term, self._translate)
@@ -84,6 +102,29 @@ class Translation:
             if term.op in _TESTS and (flag := self._by_stored_flag(key)):
                 return flag
             raise
+
+    def in_own_zone(self, term: Term) -> Term:
+        """For the rollup's side of a union, which is read only in the zone that built it."""
+        may_fall_back, self.may_fall_back = self.may_fall_back, False
+        try:
+            return self(term)
+        finally:
+            self.may_fall_back = may_fall_back
+
+    def _on_buckets(self, term: Term) -> Term | None:
+        uses = self.zone.uses
+        bucketed = self.bucketing.on_buckets(term)
+        if not (bucketed and self.may_fall_back and self.zone.uses > uses):
+            return bucketed
+        cover, types = self.cover, self.source.types or {}
+        is_own = sources_in(term) <= cover.pairing.keys() and not contains([term], "outer")
+        if not is_own or (cover.is_padded and not is_null_when_padded(term, cover.pairing)):
+            raise Miss("{} depends on the session's time zone, which is not known", term)
+        if term not in self.zonal:
+            name = next(n for at in count(1) if (n := f"in_zone_{at}") not in types)
+            self.zonal[term] = Output(name, self.in_own_zone(term))
+            self.source.types = {**types, name: type_of(term, self.dialect)}
+        return self.source.column(self.zonal[term].name or "")
 
     def _unstored(self, column: Term, key: Term) -> Term:
         summary, wanted = self.summary, type_of(column, self.dialect)

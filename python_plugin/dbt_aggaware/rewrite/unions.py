@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.rewrite.translation import Translation
 from dbt_aggaware.sql.blocks import Block, Join, Output, SetOperation, Source
+from dbt_aggaware.sql.canonical import Canonical
 from dbt_aggaware.sql.constants import time_literal, time_of
 from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.grains import ceiling, floor, following
@@ -135,7 +136,7 @@ class Union:
         self._bounds.append(operation("<", time, time_literal(edge, of)))
 
     def translate_bounds(self) -> list[Term]:
-        return [self._translate(bound) for bound in self._bounds]
+        return [self._translate.in_own_zone(bound) for bound in self._bounds]
 
     def source(self, types: dict[str, Type]) -> Source:
         """The rollup's rows and the base's, grouped alike, under the rollup's column names."""
@@ -155,22 +156,19 @@ class Union:
             raise Miss("the query reads none of its columns")
         if missing or self._is_unsettled:
             self._check_is_safe_on_other_rows(used)
-        stored = Block(
-            (Join(rollup),),
-            tuple(Output(s.name, rollup.column(s.name)) for s in used),
-            tuple(from_rollup),
+        zonal = self._translate.zonal
+        kept = [Output(s.name, rollup.column(s.name)) for s in used]
+        stored = Block((Join(rollup),), (*kept, *zonal.values()), tuple(from_rollup))
+        outputs = (
+            *(Output(s.name, self._over_base(s.term)) for s in used),
+            *(Output(name, term) for term, (name, _) in zonal.items()),
         )
-        outputs = tuple(Output(s.name, self._over_base(s.term)) for s in used)
         keys = (
             None
             if cover.summary.keys is None
             else tuple(t for _, t in outputs if not contains([t], "aggregate"))
         )
-        own = [
-            t
-            for t in cover.known
-            if sources_in(t) <= cover.pairing.keys() and not contains([t], "outer")
-        ]
+        own = self._base_filter()
         joins = (Join(cover.anchor.source), *cover.covered[1:])
         having = (operation(">", ROW_COUNT, ZERO),) if keys == () else ()
         branches = [
@@ -179,9 +177,22 @@ class Union:
         ]
         self.fallback = branches[0] if guards and branches else None
         query = SetOperation("UNION ALL", (stored, *branches)) if branches else stored
-        return Source(
-            rollup.alias, {s.name: types[s.name] for s in used}, query=query, is_final=True
-        )
+        columns = {name: types[name] for name, _ in outputs if name}
+        return Source(rollup.alias, columns, query=query, is_final=True)
+
+    def _base_filter(self) -> list[Term]:
+        """The query's conditions on the covered tables, and the rollup's that the others imply."""
+        cover = self._cover
+        own = [
+            t
+            for t in cover.known
+            if sources_in(t) <= cover.pairing.keys() and not contains([t], "outer")
+        ]
+        if len(own) == len(cover.known):
+            return own
+        plain = Canonical(self._dialect)
+        premises = Premises(map(plain, own), self._dialect)
+        return [*own, *(t for t in map(self._over_base, cover.met) if not premises.imply(plain(t)))]
 
     def _check_is_safe_on_other_rows(self, used: list[Stored]) -> None:
         """The base's side may compute what can fail only if the query does so on every row."""
@@ -226,10 +237,10 @@ class Union:
         return pieces
 
     def _is_impossible(self, conditions: list[Term]) -> bool:
-        known = self._cover.premises.conditions
-        return Premises(
-            [*known, *map(self._cover.canonical, conditions)], self._dialect
-        ).are_contradictory
+        premises, added = self._cover.premises, list(map(self._cover.canonical, conditions))
+        if any(op == "is null" and premises.exclude_null(args[0]) for op, _, args in added):
+            return True
+        return Premises([*premises.conditions, *added], self._dialect).are_contradictory
 
     def _over_base(self, term: Term) -> Term:
         def ours(each: Term) -> Term | None:

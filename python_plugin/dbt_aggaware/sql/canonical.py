@@ -51,7 +51,13 @@ class Canonical:
             first = min(args, key=lambda arg: (arg.op in ("interval", "number"), hash(arg)))
             return Term(op, None, args if first is args[0] else args[::-1])
         if op in ("and", "or"):
-            return _connected(op, args)
+            connected = _connected(op, args)
+            # DuckDB takes a number as an operand, and `n AND TRUE` is not that number.
+            is_number = connected in args and type_of(connected, dialect).kind not in (
+                "boolean",
+                "unknown",
+            )
+            return Term(op, None, args) if is_number else connected
         if op == "not":
             return self._negation(args[0])
         if op == "in":

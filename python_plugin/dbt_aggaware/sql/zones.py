@@ -17,15 +17,15 @@ def is_utc(zone: str | None) -> bool:
 class Zone:
     def __init__(self, name: str | None) -> None:
         self._name = "UTC" if is_utc(name) else name
-        self.is_relied_on = False
-        """Whether a proof has used what zone this is."""
+        self.uses = 0
+        """How often a proof has used what zone this is."""
 
     def _rules(self) -> ZoneInfo | None:
-        self.is_relied_on = True
+        self.uses += 1
         return _rules_of(self._name) if self._name else None
 
     def is_utc(self) -> bool:
-        self.is_relied_on = self.is_relied_on or self._name == "UTC"
+        self.uses += self._name == "UTC"
         return self._name == "UTC"
 
     def reading_at(self, instant: datetime) -> datetime | None:

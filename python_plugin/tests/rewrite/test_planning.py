@@ -65,6 +65,22 @@ def test_days_of_a_zoned_time_hold_in_any_session(shop):
     box.stays(sql, conditions=elsewhere, because="time zone")
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select count(*) as n from visits where seen >= '2024-02-01 00:00:00+00'",
+        "select (seen at time zone 'UTC')::date as day, count(*) as n from visits group by 1",
+        "select count(*) filter (where seen < '2024-02-01 00:00:00+00') as n from visits",
+    ],
+)
+def test_what_is_proved_in_one_zone_is_computed_afresh_in_another(shop, sql):
+    setup = "create table visits as select sold_at::timestamptz as seen from sales"
+    box = shop(setup, daily="select seen::date as day, count(*) as n from visits group by 1")
+    box.routes(sql)
+    box.execute("set TimeZone = 'Asia/Kolkata'")
+    box.routes(sql)
+
+
 def test_variance_stays_accurate_far_from_zero(shop):
     setup = """create table readings as select i % 7 as site, i * i % 11 as probe,
         1e9 * (i % 7) + (i * 37 % 101) / 100 as level from range(5000) as t (i)"""

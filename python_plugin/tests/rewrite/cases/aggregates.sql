@@ -122,3 +122,11 @@ select status, lower(status) as state, qty::bigint as qty from sales;
 select qty from sales where qty > 5;
 -- routes: a stored expression of a key, over single rows
 select lower(status) as state, sum(qty) as units from sales group by status;
+
+-- rollup: by_shop
+select shop_id, qty, count(*) as n, count(*) filter (where id < 0) as void from sales group by 1, 2;
+
+-- routes: a guard keeps a product from overflowing
+select sum(case when id < 0 then shop_id * 2147483647 end) as a from sales;
+-- routes: a number under AND becomes a truth value
+select qty and true as has_any, count(*) as n from sales group by 1;

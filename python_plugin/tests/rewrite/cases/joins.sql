@@ -85,3 +85,16 @@ select totals.*, i.kind from totals left join items i on i.id = totals.item_id;
 select i.kind, sum(s.price) as r from sales s left join items i on i.id = s.item_id group by 1;
 -- routes: the same, without its join
 select count(*) as n from sales;
+
+-- rollup: third_shop
+select sold_at::date as day, count(*) as n from sales where shop_id = 3 group by 1;
+
+-- unions: a filter that is implied through another table holds at the edge too
+select count(*) as n from sales s join shops h on h.id = s.shop_id where h.id = 3 and sold_at >= '2024-01-05 10:00';
+
+-- rollup: daily_regions
+select sold_at::date as day, shop_id, region, count(*) as n from sales s join shops h on h.id = s.shop_id group by 1, 2, 3;
+
+-- unions: a join that is implied through another table holds at the edge too
+select region, count(*) as n from sales s join items i on i.id = s.shop_id join shops h on h.id = i.id
+where sold_at >= '2024-01-05 10:00' group by 1;
