@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dbt_aggaware.rewrite.result import Parameters, Rewrite
 from dbt_aggaware.routing import Request
 from dbt_aggaware.statement_kinds import Kind, classify
-from dbt_aggaware.warehouse.callers import caller_on
+from dbt_aggaware.warehouse.callers import Caller, caller_on
 from dbt_aggaware.warehouse.connection import DbapiConnection
 
 if TYPE_CHECKING:
@@ -79,7 +79,8 @@ class Channel:
         self._parent = parent
         self.router = router
         self.approximate = approximate
-        self.caller = caller_on(DbapiConnection(driver, router.dialect))
+        opener = parent.caller if parent else None
+        self.caller: Caller = caller_on(DbapiConnection(driver, router.dialect), opener)
         self.last_rewrite: Rewrite | None = None
 
     def execute(

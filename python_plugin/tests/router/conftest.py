@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from dbt_aggaware import Router
+from dbt_aggaware.warehouse.freshness import signals
 from dbt_projects import DbtProject
 
 ORDERS = """
@@ -55,6 +56,12 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AGGAWARE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def short_commits(monkeypatch):
+    """So that checks are remembered, though the previous test has only just written."""
+    monkeypatch.setattr(signals, "COMMIT_TIME", signals.CLOCK_TICK)
 
 
 @pytest.fixture(scope="session")

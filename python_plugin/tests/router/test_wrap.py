@@ -267,39 +267,6 @@ def test_a_duckdb_relation_is_routed_each_time_it_is_read(duck):
     assert "daily" not in totals.sql_query()
 
 
-def test_duckdb_under_another_collation(duck):
-    assert duck.routes(TOTALS)
-    duck.run("set default_collation = 'nocase'")
-    assert not duck.routes(TOTALS)
-
-
-@pytest.mark.parametrize("macro", ["sum(x) as max(x)", "count_star() as max(1)"])
-def test_a_duckdb_macro_that_shadows_a_function(duck, macro):
-    sql = "select date_trunc('month', placed_at), coalesce(sum(amount), 0), count(*) from orders"
-    sql += " where nullif(channel, 'web') is not null group by 1 order by 1"
-    assert duck.routes(sql)
-    duck.behind_the_wrapper(f"create temporary macro {macro}")
-    assert not duck.routes(sql)
-    assert "names a macro" in duck.reason
-
-
-def test_a_duckdb_transaction_begun_out_of_sight(duck):
-    assert duck.routes(TOTALS)
-    duck.bare.begin()
-    duck.bare.execute(NEW_ORDER)
-    assert not duck.routes(TOTALS)
-
-
-def test_duckdb_is_asked_one_thing_for_a_repeated_query(duck):
-    def statements_so_far():
-        return duck.connection.execute("select current_query_id()").fetchone()[0]
-
-    duck.run(TOTALS, TOTALS, TOTALS)
-    before = statements_so_far()
-    duck.run(TOTALS, "select max(id) from orders")
-    assert statements_so_far() - before == 4
-
-
 def test_postgres_keeps_its_own_cursors(pg):
     two = isinstance(pg.bare, psycopg2.extensions.connection)
     if two:

@@ -28,8 +28,12 @@ _CALLERS: dict[str, type[Caller]] = {
 }
 
 
-def caller_on(connection: DbapiConnection, *, only_reads: bool = False) -> Caller:
-    """`only_reads` vouches that the connection has run nothing but queries."""
+def caller_on(
+    connection: DbapiConnection, opener: Caller | None = None, *, only_reads: bool = False
+) -> Caller:
+    """`opener` has just opened the session. `only_reads` vouches that it has run only queries."""
+    if isinstance(opener, DuckDBCaller):
+        return DuckDBCaller(connection, opener)
     if only_reads and connection.dialect in ("snowflake", "bigquery", "databricks"):
         return ReadingCaller(connection)
     return _CALLERS[connection.dialect](connection)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dbt_aggaware.catalog.model import Relation
-from dbt_aggaware.dialects.duckdb import DIALECT
+from dbt_aggaware.catalog.model import Relation, Session
 from dbt_aggaware.rewrite.result import Conditions, Parameters
 from dbt_aggaware.statement_kinds import Kind
 from dbt_aggaware.warehouse.callers.base import (
@@ -22,127 +19,137 @@ from dbt_aggaware.warehouse.callers.base import (
     is_on_path,
     shadowed,
 )
+from dbt_aggaware.warehouse.callers.duckdb_names import Name, functions_in, shadowed_among
 from dbt_aggaware.warehouse.connection import (
     DUCKDB_FILE,
     Answer,
     Connection,
     DbapiConnection,
+    Row,
     WarehouseError,
     files_of,
 )
 from dbt_aggaware.warehouse.engines.duckdb import SESSION, session_of
-from dbt_aggaware.warehouse.freshness.signals import file_signal
-
-_CALL = re.compile(r'(\w+)"?\s*\(')
-_BUILT_IN = DIALECT.scalars | DIALECT.aggregates | DIALECT.estimators
-_INCIDENTAL = r'"catalog","error_message".*|system\.main\.|\d+'
-"""In a plan or its error: suggestions for a missing name, the name's prefix, and positions."""
+from dbt_aggaware.warehouse.freshness.signals import Signal, duckdb_signal, has_come_to_rest
 
 
 class _Mark(NamedTuple):
     """Differs after any commit, and while any transaction holds changes."""
 
-    files: str
+    files: Signal
     memory: tuple[Any, ...]
 
 
+class _Checked(NamedTuple):
+    """What a check found. It holds until a file changes or a statement runs out of sight."""
+
+    unseen_statements: int
+    files: Mapping[str, Path]
+    signal: Signal
+    session: Session
+    unshadowed: frozenset[Name]
+
+
 class DuckDBCaller(Caller):
-    """DuckDB numbers the statements of all sessions in one series. While the number rises only
-    by the reads that passed through here, all that was last checked still holds.
+    """DuckDB counts the statements of all sessions together: its Python client, from version 2,
+    those that are no queries, and the engine all of them. While the count rises only by harmless
+    statements that passed through here, all that was last checked still holds.
     """
 
-    def __init__(self, connection: DbapiConnection) -> None:
+    def __init__(self, connection: DbapiConnection, opener: DuckDBCaller | None = None) -> None:
+        """`opener` is the caller whose `cursor()` has just made this session."""
         super().__init__(connection)
         self.lock = threading.RLock()
         self._second = _SecondSession(connection.driver)
-        self._last_statement: int | None = None
-        self._unshadowed: set[Relation | str] = set()
+        self._count_changes = getattr(connection.driver, "_catalog_version", None)
+        self._harmless_statements = 0
+        self._checked: _Checked | None = None
         self._in_transaction = False
         self._mark: _Mark | None = None
         """From before the open transaction, if any, began."""
+
+        # New sessions are alike until something changes, so one check serves them all.
+        self._checked_for_cursors: _Checked | None = None
+        self._opener = opener
+        self._opened_at = self._count_changes() if opener and self._count_changes else None
+        checked = opener._checked_for_cursors if opener else None
+        if checked and checked.unseen_statements == self._opened_at:
+            self._checked, self.session = checked, checked.session
+            self._second.files = checked.files
 
     @property
     def inspector(self) -> Connection:
         return self._second
 
     def _check(self, reads: Reads, bare: tuple[Relation, ...]) -> Conditions:
-        functions = _functions_in(reads.sql)
-        names: tuple[Relation | str, ...] = (*bare, *functions)
-        [(number, transaction)] = self.connection.rows("select current_query_id(), txid_current()")
-        if self._last_statement != number - 1:
-            self._unshadowed.clear()
-        elif self.session and self._unshadowed.issuperset(names):
-            self._last_statement = number
-            return Conditions(self.session)
+        names: frozenset[Name] = functions_in(reads.sql).union(bare)
+        unseen, known = self._unseen_statements(), self._checked
+        if known and (known.unseen_statements, known.signal) != (unseen, self._signal()):
+            known = None
+        if known and names <= known.unshadowed:
+            return Conditions(known.session)
 
-        self._last_statement = None
-        tests = ", ".join([*map(self._is_unshadowed, bare), *map(self._is_built_in, functions)])
-        databases = self.connection.rows(
-            f"select {DUCKDB_FILE}, current_query_id(), txid_current(), (select [{tests}]),"
-            f" {SESSION} from duckdb_databases()"
+        self._checked = None
+        databases = self._rows(
+            f"select {DUCKDB_FILE}, txid_current(), {SESSION} from duckdb_databases()"
         )
-        self._second.files = files_of(databases)
-        number, next_transaction, are_themselves, *settings = databases[0][3:]
-        session = session_of(*settings)
-        for name, is_itself in zip(names, are_themselves, strict=True):
-            if is_itself:
-                self._unshadowed.add(name)
-            elif isinstance(name, str):
+        transaction, *settings = databases[0][3:]
+        self._second.files = files = files_of(databases)
+        session, signal = session_of(*settings), self._signal()
+        lasts = has_come_to_rest(signal.written_at)
+        unshadowed = known.unshadowed if known and known.signal == signal else frozenset()
+        others = shadowed_among(names - unshadowed or names, self.connection, self._rows)
+        for name in others:
+            if isinstance(name, str):
                 raise Unroutable(f"in this session `{name}` names a macro, not DuckDB's function")
-            elif is_on_path(name, session):
+            if is_on_path(name, session):
                 raise shadowed(name)
 
-        self._in_transaction = transaction == next_transaction
-        if self._in_transaction:
-            # It reads the data as it was at its start, and freshness goes by the files as they are.
-            if not (self._unwritten and self._mark and self._mark == self._take_mark()):
-                self._mark = None
-                raise Unroutable(WRITTEN)
-            number += 1
-        self._last_statement = number
+        self._in_transaction = self._rows("select txid_current()") == [(transaction,)]
+        # It reads the data as it was at its start, and freshness goes by the files as they are.
+        if self._in_transaction and not (self._unwritten and self._mark == self._take_mark()):
+            self._mark = None
+            raise Unroutable(WRITTEN)
+        if lasts:
+            self._checked = _Checked(unseen, files, signal, session, unshadowed | names - others)
+            if self._opener and self._opened_at == unseen and not self._harmless_statements:
+                self._opener._checked_for_cursors = self._checked
         return Conditions(session)
 
-    def _is_unshadowed(self, table: Relation) -> str:
-        """Comparing plans takes the same time however many tables there are. Listing does not."""
-        literal, quote = self.connection.literal, self.connection.quote
-        return " = ".join(
-            f"json_serialize_plan({literal(f'select 1 from {quote(name)}')})"
-            for name in (table.name, table)
-        )
+    def _unseen_statements(self) -> int:
+        count = self._count_changes or (lambda: self._rows("select current_query_id()")[0][0])
+        return int(count()) - self._harmless_statements
 
-    def _is_built_in(self, function: str) -> str:
-        """A call with no arguments mostly fails, but fails alike only for the same function."""
-        literal = self.connection.literal
-        calls = (f'select {prefix}"{function}"() as x' for prefix in ("", "system.main."))
-        return " = ".join(
-            f"regexp_replace(json_serialize_plan({literal(call)}), {literal(_INCIDENTAL)}, '', 'g')"
-            for call in calls
-        )
+    def _rows(self, sql: str) -> list[Row]:
+        rows = self.connection.rows(sql)
+        self._count(Kind.READ)
+        return rows
+
+    def _count(self, kind: Kind) -> None:
+        if kind is not Kind.READ or not self._count_changes:
+            self._harmless_statements += 1
+
+    def _signal(self) -> Signal:
+        return duckdb_signal(self._second.database_files().values())
 
     def _take_mark(self) -> _Mark:
-        files = self._file_states()
-        usage = self.connection.rows("from duckdb_memory()")
-        self._count()
-        return _Mark(files, tuple(u for u in usage if u[0] in ("TRANSACTION", "IN_MEMORY_TABLE")))
-
-    def _file_states(self) -> str:
-        files = self._second.database_files().values()
-        return file_signal("", (f"{file}{end}" for file in files for end in ("", ".wal"))).value
+        signal, usage = self._signal(), self._rows("from duckdb_memory()")
+        return _Mark(signal, tuple(u for u in usage if u[0] in ("TRANSACTION", "IN_MEMORY_TABLE")))
 
     @contextmanager
     def running(self, kind: Kind) -> Iterator[None]:
         mark = None
         if kind is Kind.BEGIN:
             with suppress(WarehouseError):
-                holds = self._mark and self._mark.files == self._file_states()
+                holds = self._mark and self._mark.files == self._signal()
                 mark = self._mark if holds else self._take_mark()
         elif kind in (Kind.WRITE, Kind.OTHER):
-            self._last_statement = self._mark = None
+            self._checked = self._mark = None
         with super().running(kind):
             yield
         # Outside a transaction, `commit()` runs no statement.
-        if kind is not Kind.END or self._in_transaction:
-            self._count()
+        if kind in (Kind.READ, Kind.BEGIN) or (kind is Kind.END and self._in_transaction):
+            self._count(kind)
         if kind is Kind.BEGIN:
             self._mark, self._unwritten, self._in_transaction = mark, True, True
         elif kind is Kind.END:
@@ -158,16 +165,6 @@ class DuckDBCaller(Caller):
                 self.connection.driver.rollback()
                 self.connection.driver.begin()
             raise
-
-    def _count(self) -> None:
-        if self._last_statement is not None:
-            self._last_statement += 1
-
-
-@lru_cache(maxsize=256)
-def _functions_in(sql: str) -> tuple[str, ...]:
-    """Those whose meaning the rewriter relies on. DuckDB calls count(*) count_star()."""
-    return tuple(sorted(_BUILT_IN.intersection(_CALL.findall(sql.lower())) | {"count_star"}))
 
 
 class _SecondSession(Connection):

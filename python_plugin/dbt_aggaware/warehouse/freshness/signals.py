@@ -77,8 +77,14 @@ def duckdb_is_quiet(connection: Connection, written_at: float) -> bool:
     ]
     if connection.rows("select txid_current()") == [(first,)]:
         return False  # An open transaction has a snapshot of its own.
-    age = time.time() - written_at
+    if has_come_to_rest(written_at):
+        return True
     if written_at.is_integer():
-        return age > COARSE_TICK
-    time.sleep(min(max(CLOCK_TICK - age, 0), CLOCK_TICK))
-    return bool(connections <= 1 + connection.idle_sessions or age > COMMIT_TIME)
+        return False
+    time.sleep(min(max(CLOCK_TICK - (time.time() - written_at), 0), CLOCK_TICK))
+    return bool(connections <= 1 + connection.idle_sessions)
+
+
+def has_come_to_rest(written_at: float) -> bool:
+    """Whether a commit written at that time is visible, and a further one would show."""
+    return time.time() - written_at > (COARSE_TICK if written_at.is_integer() else COMMIT_TIME)
