@@ -51,6 +51,7 @@ class Dialect:
     """Whether a grouped expression is known as such inside a larger one, or in HAVING."""
     placeholders = r"\?|%s|%\(\w+\)s|(?<![\w:\])\"'`\[]):\w+"
     backslash_escapes = True
+    has_raw_strings = False
 
     # Functions.
     scalars = vocabulary.SCALARS
@@ -58,7 +59,7 @@ class Dialect:
     clocks = vocabulary.words("now")
     """Functions that are constant during a statement, and change between statements."""
     row_functions: frozenset[str] = frozenset()
-    """Listed among the scalars, but understood only in FROM, as they return rows."""
+    """Functions that return rows in FROM. Elsewhere, only those that are scalars too are taken."""
     synonyms: Mapping[str, str] = vocabulary.SYNONYMS
     idempotent = vocabulary.words("min max bool_and bool_or bit_and bit_or")
     """Aggregates that merge by being applied again, and that duplicates do not change."""
@@ -73,6 +74,8 @@ class Dialect:
     try_cast = "TRY_CAST"
     regex_operator = "RLIKE"
     semi_join = "LEFT {} JOIN"
+    tests_in_unnest = False
+    """Whether `x IN UNNEST(array)` is a test."""
 
     # Time. Numbers are positions among a function's arguments.
     units: Mapping[str, str] = vocabulary.UNITS
@@ -83,6 +86,8 @@ class Dialect:
     take_zone_last: frozenset[str] = frozenset()
     """Functions with an optional last argument that replaces the session's zone."""
     to_date = vocabulary.words("date")
+    to_time: Mapping[str, str] = {}
+    """Functions that cast their one argument, and the type of time that each gives."""
     date_results: Mapping[str, int] = {}
     """Other functions that return a date, given this many arguments."""
     parts: Mapping[str, str] = vocabulary.PART_FUNCTIONS
@@ -92,6 +97,11 @@ class Dialect:
     """Pattern and subject."""
     format_fields: tuple[tuple[str, str], ...] = ()
     """Regular expressions for a pattern's fields, each with the grain that decides it."""
+    parsers: Mapping[str, tuple[int, int]] = {}
+    """Functions that read a time by a pattern like strptime's: the pattern, and the text."""
+    prints_iso_times = False
+    """Whether a time cast to text starts with YYYY-MM-DD, whatever the session."""
+    has_infinite_times = False
     shifts: Mapping[str, tuple[int | str | None, int, int, int]] = {}
     """Unit (a position, a fixed unit, or None beside an interval), amount, subject and sign."""
     day_differences: Mapping[str, int | None] = {}
@@ -137,7 +147,7 @@ class Dialect:
     @cached_property
     def functions(self) -> frozenset[str]:
         timely = (self.truncations, self.parts, self.formats, self.shifts, self.day_differences)
-        known = (self.aggregates, self.idempotent, self.estimators, self.clocks, self.to_date)
+        known = (self.aggregate_names, self.clocks, self.row_functions, self.to_date, self.to_time)
         return self.scalars.union(vocabulary.WINDOW_FUNCTIONS, self.synonyms, *known, *timely)
 
     @cached_property
@@ -231,6 +241,9 @@ class Dialect:
 
     def truncate(self, unit: str, term: Term, of: Type) -> Term:
         return call("date_trunc", Term("string", unit), term)
+
+    def make_date(self, year: Term, month: Term, day: Term) -> Term:
+        return call("make_date", year, month, day)
 
     def advance(self, term: Term, interval: Term, of: Type) -> Term:
         return operation("+", term, interval)

@@ -31,12 +31,19 @@ class BigQuery(Dialect):
     tables_hide_columns = True
     aliases_win = True
     finds_nested_keys = False
+    has_raw_strings = True
     placeholders = r"\?|%s|%\(\w+(?::\w+)?\)s|(?<![@\w])@\w+"
 
     scalars = vocabulary.SCALARS | words("""
         date_diff datetime datetime_diff div ends_with farm_fingerprint format ieee_divide
         parse_date regexp_contains safe_add safe_divide safe_multiply safe_subtract timestamp
         timestamp_diff to_hex to_json_string unix_date hll_count.extract
+        array_concat array_length array_reverse array_to_string byte_length contains_substr
+        edit_distance generate_array generate_date_array is_inf is_nan json_extract
+        json_extract_scalar json_query json_value net.host net.reg_domain parse_datetime
+        parse_timestamp range_bucket regexp_extract_all regexp_instr safe.parse_date safe_negate
+        soundex timestamp_micros timestamp_millis timestamp_seconds to_base64 unicode unix_micros
+        unix_millis unix_seconds
     """).union(_kll("extract", "extract_point"))
     aggregates = vocabulary.AGGREGATES | words("""
         approx_top_count hll_count.init hll_count.merge hll_count.merge_partial
@@ -48,18 +55,24 @@ class BigQuery(Dialect):
     estimators = words("approx_count_distinct approx_quantiles")
     distinct_set_operation = " DISTINCT"
     try_cast = "SAFE_CAST"
+    tests_in_unnest = True
     sketches = SKETCHES
 
     units = vocabulary.UNITS | meanings(
         sunday_week="week week(sunday)",
         week="isoweek week(monday)",
+        other_week="week(tuesday) week(wednesday) week(thursday) week(friday) week(saturday)",
         iso_year="isoyear",
         date="date",
     )
     unit_words = dict.fromkeys([*_each("{}_trunc"), "last_day"], 1) | dict.fromkeys(
         _each("{}_diff"), 2
     )
-    take_zone_last = words("date format_timestamp timestamp timestamp_trunc")
+    take_zone_last = words("date datetime format_timestamp timestamp timestamp_trunc")
+    to_time = {"datetime": "DATETIME", "timestamp": "TIMESTAMP"}  # noqa: RUF012
+    parsers = dict.fromkeys(_each("parse_{}"), (0, 1))
+    prints_iso_times = True
+    date_results = {"parse_date": 2}  # noqa: RUF012
     truncations = dict.fromkeys(_each("{}_trunc"), (1, 0))
     parts = {"last_day": "month_end"}  # noqa: RUF012
     formats = dict.fromkeys(_each("format_{}"), (0, 1))
@@ -112,6 +125,9 @@ class BigQuery(Dialect):
     def truncate(self, unit: str, term: Term, of: Type) -> Term:
         word = {"week": "ISOWEEK", "sunday_week": "WEEK"}.get(unit, unit.upper())
         return call(f"{_FAMILIES[of.kind]}_trunc", term, Term("word", word))
+
+    def make_date(self, year: Term, month: Term, day: Term) -> Term:
+        return call("date", year, month, day)
 
     def advance(self, term: Term, interval: Term, of: Type) -> Term:
         if of.kind == "zoned":

@@ -42,15 +42,18 @@ class Databricks(Dialect):
     grouped_columns_win_in_having = True
 
     scalars = vocabulary.SCALARS | words("""
-        approx_top_k_estimate bitmap_bit_position bitmap_bucket_number bitmap_count bround contains
-        endswith equal_null from_utc_timestamp get_json_object hash hll_sketch_estimate isnan
-        make_date months_between nanvl nullifzero nvl2 pmod sha2 shiftleft shiftright startswith
-        theta_sketch_estimate timestampdiff to_timestamp to_utc_timestamp try_divide xxhash64
-        zeroifnull
+        approx_top_k_estimate array_contains array_join bitmap_bit_position bitmap_bucket_number
+        bitmap_count bround btrim contains element_at endswith equal_null format_number
+        format_string from_unixtime from_utc_timestamp get_json_object hash hll_sketch_estimate
+        isnan isnotnull isnull levenshtein locate make_date months_between nanvl nullifzero nvl2
+        pmod sha2 shiftleft shiftright size sort_array startswith substring_index
+        theta_sketch_estimate timestampdiff to_char to_timestamp to_utc_timestamp try_divide
+        try_element_at try_to_timestamp unix_date unix_seconds xxhash64 zeroifnull
     """).union(_kll("sketch_get_n", "sketch_get_quantile"))
     aggregates = vocabulary.AGGREGATES | words("""
-        approx_top_k_accumulate approx_top_k_combine bitmap_construct_agg bitmap_or_agg
-        first hll_sketch_agg hll_union_agg last percentile theta_sketch_agg theta_union_agg
+        approx_top_k_accumulate approx_top_k_combine bitmap_construct_agg bitmap_or_agg collect_list
+        collect_set first hll_sketch_agg hll_union_agg last percentile theta_sketch_agg
+        theta_union_agg
     """).union(_kll("sketch_agg", "merge_agg"))
     synonyms = vocabulary.SYNONYMS | meanings(
         avg="mean",
@@ -73,6 +76,8 @@ class Databricks(Dialect):
     )
     truncations = {"date_trunc": (0, 1), "trunc": (1, 0)}  # noqa: RUF012
     to_date = words("date to_date")
+    to_time = {"to_timestamp": "TIMESTAMP"}  # noqa: RUF012
+    prints_iso_times = True
     date_results = dict.fromkeys(("date_add", "dateadd", "date_sub", "add_months"), 2)
     parts = vocabulary.PART_FUNCTIONS | meanings(
         month_end="last_day", week="weekofyear", iso_day_of_week="weekday", day_name="dayname"

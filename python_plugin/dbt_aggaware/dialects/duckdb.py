@@ -50,12 +50,13 @@ class DuckDB(Dialect):
         millennium millisecond nfc_normalize octet_length ord regexp_escape regexp_extract_all
         regexp_split_to_array round_even signbit sinh str_split_regex string_to_array struct_extract
         tanh to_base to_base64 to_json to_microseconds to_milliseconds to_quarters url_decode
-        url_encode
+        url_encode age
     """)
     aggregates = vocabulary.AGGREGATES | words("""
         arg_max arg_min bitstring_agg entropy first group_concat histogram last list mad
         product quantile quantile_cont quantile_disc
     """)
+    row_functions = words("generate_series range")
     clocks = words("now today get_current_timestamp transaction_timestamp current_localtimestamp")
     synonyms = vocabulary.SYNONYMS | meanings(
         avg="mean",
@@ -97,6 +98,9 @@ class DuckDB(Dialect):
         decade="decade",
     )
     formats = {"strftime": (1, 0)}  # noqa: RUF012
+    parsers = {"strptime": (1, 0)}  # noqa: RUF012
+    prints_iso_times = True
+    has_infinite_times = True
     format_fields = STRFTIME_FIELDS
     shifts = {"date_add": (None, 1, 0, 1)}  # noqa: RUF012
     day_differences = {"date_diff": 0, "datediff": 0}  # noqa: RUF012

@@ -12,12 +12,12 @@ from dbt_aggaware.sql.terms import ZERO, Term, aggregate, call, form, operation
 from dbt_aggaware.sql.types import Type
 
 TO_CHAR_FIELDS = (
-    ('(?i:FM)|[-/ .,:]|"[^"\\\\]*"', ""),
+    ('(?i:FM)|[-/ .,:0-9]|"[^"\\\\]*"', ""),
     ("(?i:YYYY|YY)", "year"),
     ("(?i:Q)", "quarter"),
     ("(?i:MONTH|MON|MM)", "month"),
     ("(?i:DAY|DY|DDD|DD)", "day"),
-    ("(?i:HH24|HH12|HH)", "hour"),
+    ("(?i:HH24|HH12|HH|AM|PM)", "hour"),
     ("(?i:MI)", "minute"),
 )
 _TYPE_NAMES = {
@@ -45,7 +45,7 @@ class Postgres(Dialect):
     backslash_escapes = False
 
     scalars = vocabulary.SCALARS | words("""
-        btrim date_bin div generate_series make_date make_timestamp octet_length timezone to_date
+        age btrim date_bin div make_date make_interval make_timestamp octet_length timezone to_date
         to_number to_timestamp trim_scale hll_cardinality hll_union
         array_length array_position array_to_string bit_length cardinality cosh encode factorial
         format gcd isfinite json_array_length json_build_array json_build_object
@@ -54,10 +54,12 @@ class Postgres(Dialect):
         make_time num_nonnulls num_nulls quote_ident quote_literal regexp_match
         regexp_split_to_array scale sinh string_to_array tanh to_hex to_json to_jsonb
     """).union(HASHES)
-    aggregates = vocabulary.AGGREGATES | words("hll_add_agg hll_union_agg tdigest")
+    aggregates = vocabulary.AGGREGATES | words("""
+        hll_add_agg hll_union_agg json_agg json_object_agg jsonb_agg jsonb_object_agg tdigest
+    """)
     estimators = words("tdigest_percentile")
     sketches = SKETCHES
-    row_functions = words("generate_series")
+    row_functions = words("generate_series regexp_split_to_table string_to_table")
     clocks = words("now transaction_timestamp statement_timestamp")
     synonyms = meanings(stddev_samp="stddev", var_samp="variance", bool_and="every", ceil="ceiling")
     regex_operator = "~"
@@ -65,6 +67,8 @@ class Postgres(Dialect):
 
     units = vocabulary.UNITS | meanings(month="mon mons", iso_year="isoyear", decade="decade")
     parts = {}  # noqa: RUF012
+    take_zone_last = words("date_trunc")
+    has_infinite_times = True
     uniform_parts = frozenset()
     formats = {"to_char": (1, 0)}  # noqa: RUF012
     format_fields = (*TO_CHAR_FIELDS, ("(?i:IYYY|IW)", "week"), ("(?i:ID|WW|D)", "day"))

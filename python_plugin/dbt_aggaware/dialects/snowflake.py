@@ -11,6 +11,7 @@ from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.dialects.postgres import TO_CHAR_FIELDS
 from dbt_aggaware.dialects.sketches.snowflake import SKETCHES
 from dbt_aggaware.dialects.vocabulary import meanings, words
+from dbt_aggaware.sql.terms import Term, call
 from dbt_aggaware.sql.types import Type
 
 _PLAIN_TEXT = re.compile(r"[\w (),.*/+:<>='-]{1,255}", re.ASCII)
@@ -27,7 +28,9 @@ class Snowflake(Dialect):
         datasketches_hll_estimate date_from_parts decode div0 div0null endswith equal_null hash
         hll_estimate hll_export hll_import nullifzero nvl2 sha2 square startswith to_boolean
         to_decimal to_double to_number to_timestamp_ntz try_to_date try_to_decimal try_to_double
-        try_to_number zeroifnull
+        try_to_number zeroifnull array_construct array_contains array_size array_to_string
+        editdistance get get_path object_construct parse_json regexp_count regexp_instr soundex
+        strtok time_slice to_numeric try_parse_json
     """)
     aggregates = vocabulary.AGGREGATES | words("""
         approx_percentile_accumulate approx_percentile_combine approx_top_k_accumulate
@@ -62,6 +65,8 @@ class Snowflake(Dialect):
     ) | {"last_day": 1}
     truncations = {"date_trunc": (0, 1), "trunc": (1, 0)}  # noqa: RUF012
     to_date = words("date to_date")
+    to_time = {"to_timestamp_ntz": "TIMESTAMP_NTZ(9)"}  # noqa: RUF012
+    row_functions = words("flatten split_to_table strtok_split_to_table")
     date_results = {"date_from_parts": 3}  # noqa: RUF012
     parts = vocabulary.PART_FUNCTIONS | meanings(
         day_name="dayname",
@@ -72,10 +77,13 @@ class Snowflake(Dialect):
         session_week="week weekofyear",
         week="weekiso",
         iso_year="yearofweekiso",
+        session_week_year="yearofweek",
     )
     formats = {"to_char": (1, 0), "to_varchar": (1, 0)}  # noqa: RUF012
     format_fields = TO_CHAR_FIELDS
-    shifts = dict.fromkeys(("dateadd", "timestampadd"), (0, 1, 2, 1))
+    shifts = dict.fromkeys(("dateadd", "timestampadd"), (0, 1, 2, 1)) | {
+        "add_months": ("month", 1, 0, 1)
+    }
     day_differences = {"datediff": 0, "timestampdiff": 0}  # noqa: RUF012
     timestamp_digits = 9
     weeks_follow_session = True
@@ -84,7 +92,12 @@ class Snowflake(Dialect):
     safe_scale = product_scale = 12
     product_carry = 0
     literals_adapt = False
-    type_names = {"count": "NUMBER(18, 0)", "integer": "NUMBER(38, 0)", "double": "DOUBLE"}  # noqa: RUF012
+    type_names = {  # noqa: RUF012
+        "count": "NUMBER(18, 0)",
+        "integer": "NUMBER(38, 0)",
+        "double": "DOUBLE",
+        "count_if": "NUMBER(13, 0)",
+    }
     places_aggregates = True
 
     def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
@@ -105,6 +118,9 @@ class Snowflake(Dialect):
     def literal_type(self, whole: str, fraction: str | None) -> Type:
         fraction = (fraction or "").rstrip("0")
         return self.decimal(len((whole.lstrip("0") or "0") + fraction), len(fraction))
+
+    def make_date(self, year: Term, month: Term, day: Term) -> Term:
+        return call("date_from_parts", year, month, day)
 
     def sum_type(self, of: Type) -> Type | None:
         if of.is_exact and of.digits is not None and of.scale is not None:

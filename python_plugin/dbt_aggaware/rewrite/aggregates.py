@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from dbt_aggaware.rewrite.measures import STATISTICS, Measure, measure_of, with_zero_inside
+from dbt_aggaware.rewrite.measures import (
+    STATISTICS,
+    Measure,
+    as_row_count,
+    measure_of,
+    with_zero_inside,
+)
 from dbt_aggaware.rewrite.partials import Partials, Unstored
 from dbt_aggaware.rewrite.simplifying import COUNT_DISTINCT
 from dbt_aggaware.rewrite.sketches import Sketches
@@ -150,6 +156,19 @@ class Merger:
         is_stored = rows.op == "column" and self._translate.used[rows.value[1]].is_count
         return total if has_rows and is_stored else call("coalesce", total, ZERO)
 
+    def _count_if(self, measure: Measure) -> Term:
+        """Where no row passes, the warehouse's own COUNT_IF says whether that is zero or NULL."""
+        wanted = self._dialect.type_names.get("count_if")
+        if wanted is None:
+            raise Miss("the type of COUNT_IF is not certain")
+        rows = self.partials.count(as_row_count(measure) or ())
+        total = Term("cast", self._dialect.type(wanted), (aggregate("sum", rows),))
+        return call(
+            "coalesce",
+            call("nullif", total, ZERO),
+            aggregate("count_if", operation(">", rows, ZERO)),
+        )
+
     def _sum(self, measure: Measure) -> Term:
         assert measure.argument is not None
         total = self._totals.total(measure.argument, measure.conditions)
@@ -249,6 +268,7 @@ class Merger:
 
 _MERGES: dict[str, Callable[[Merger, Measure], Term]] = {
     "count": Merger._count,
+    "count_if": Merger._count_if,
     "sum": Merger._sum,
     "avg": Merger._average,
     **dict.fromkeys(STATISTICS, Merger._variance),

@@ -149,6 +149,16 @@ class Cover:
                 raise Miss("it holds only rows where {}, and the query may need others", term)
         return missing
 
+    def is_never_null(self, column: Term) -> bool:
+        """Whether a canonical term is a column that a proved key keeps from being NULL."""
+        stored = self.summary.block
+        if column.op != "column" or stored.is_rigid:
+            return False
+        source, name = column.value
+        table = self.setting.with_proved_keys(source)
+        is_inner = any(join.source is source and join.kind == "inner" for join in stored.joins)
+        return bool(is_inner and table and name in table.not_null)
+
     def ours(self, source: Source) -> Source | None:
         """The query's table for one of the rollup's."""
         return next(

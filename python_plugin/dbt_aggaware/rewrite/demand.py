@@ -9,6 +9,7 @@ from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.measures import (
     STATISTICS,
     Measure,
+    as_row_count,
     measure_of,
     plain_input,
     when_present,
@@ -96,6 +97,8 @@ class _Finder:
 
     def _aggregate(self, term: Term) -> None:
         measure, dialect = measure_of(term, self._dialect), self._dialect
+        if measure and measure.function == "count_if":
+            measure = Measure("count", None, as_row_count(measure) or ())
         if measure and (
             measure.function in ("count", "sum", "avg", *STATISTICS)
             or measure.function in dialect.idempotent

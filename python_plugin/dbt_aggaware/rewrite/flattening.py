@@ -47,6 +47,8 @@ def _flattened(block: Block, dialect: Dialect) -> Block | None:
     inner = source.query if source else None
     if source is None or not isinstance(inner, Block) or block.keys is not None or inner.limit:
         return None
+    if inner.distinct_on or block.distinct_on:
+        return None
     outputs = zip(source.types or (), inner.outputs, strict=True)
     columns = {source.column(name): output.term for name, output in outputs}
     terms = [*block.where, *block.result_terms()]

@@ -61,6 +61,7 @@ class Matcher:
         self._held = Premises(cover.held, cover.dialect)
         self._keys: dict[Term, Term] = {}
         self._cut_on: Term | None = None
+        self._took_own_grain = False
 
     def match(self, is_settled_only: bool = False) -> Match:
         cover, block, summary, translate = self._cover, self._block, self._summary, self._translate
@@ -98,7 +99,9 @@ class Matcher:
 
     def _check_rows_may_merge(self) -> None:
         block = self._block
-        ignores_duplicates = block.distinct or (self._as_set and not block.limit)
+        ignores_duplicates = (
+            block.distinct or block.distinct_on or (self._as_set and not block.limit)
+        )
         if not ignores_duplicates or contains(block.result_terms(), "window"):
             raise Miss("it holds groups, and the query reads single rows")
 
@@ -204,8 +207,10 @@ class Matcher:
         return result
 
     def _is_at_own_grain(self, *further: Term) -> bool:
-        is_split = self._union.splits_rows or self._translate.zonal
-        return not is_split and is_at_own_grain(self._cover, *further)
+        is_split = self._union.splits_rows or self._translate.two_sided
+        is_own = not is_split and is_at_own_grain(self._cover, *further)
+        self._took_own_grain = self._took_own_grain or is_own
+        return is_own
 
     def _check_having(self) -> None:
         """A rollup that lacks some groups serves only a query that would drop those groups too."""
@@ -236,11 +241,16 @@ class Matcher:
 
     def _with_base(self, source: Source) -> Source:
         union, cover = self._union, self._cover
-        union.translate_bounds()
+        union.keep_to_limits()
         union.guard = self._session_guard()
         if not (union.splits_rows or union.guard):
             return source
-        if self._merge.took_finished or self._summary.block.having:
+        is_split = union.splits_rows or self._translate.two_sided
+        if (
+            self._merge.took_finished
+            or self._summary.block.having
+            or (is_split and self._took_own_grain)
+        ):
             raise Miss("its finished values cannot be merged with rows from the base")
         try:
             return union.source(dict(source.types or {}))
@@ -268,7 +278,7 @@ class Matcher:
             raise Miss(
                 "it was built in the time zone {}, and the session is in {}", *map(str, zones)
             )
-        if not (self._translate.may_fall_back and setting.dialect.time_zone_sql):
+        if setting.conditions.session or not setting.dialect.time_zone_sql:
             return None
         if setting.session.time_zone is None:
             raise Miss("it depends on a time zone that was not recorded")

@@ -48,6 +48,8 @@ def measure_of(term: Term, dialect: Dialect) -> Measure | None:
     if name == "count_if" and dialect.count_if and type_of(argument, dialect).kind == "boolean":
         otherwise = (operation("not", argument), ZERO) if dialect.count_if == "sum" else ()
         name, argument = dialect.count_if, operation("case", argument, ONE, *otherwise, NULL)
+    if name == "count_if" and type_of(argument, dialect).kind not in ("boolean", "unknown"):
+        return None
     if name == "count":
         if argument.op == "form" and argument.value.startswith("("):
             return None  # A row of values, whose NULL-ness differs by warehouse.
@@ -100,8 +102,10 @@ def when_present(term: Term, dialect: Dialect) -> list[Term]:
 
 
 def as_row_count(measure: Measure) -> tuple[Term, ...] | None:
-    """The conditions, if this is a sum that counts rows: `sum(1)`, or of ones and zeros."""
+    """The conditions, if this counts rows: COUNT_IF, `sum(1)`, or a sum of ones and zeros."""
     argument = measure.argument
+    if measure.function == "count_if" and argument:
+        return (*measure.conditions, *conjuncts(argument))
     if measure.function != "sum" or argument is None:
         return None
     if argument.op == "case" and argument.args[1:] == (ONE, ZERO):

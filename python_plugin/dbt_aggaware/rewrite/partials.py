@@ -89,21 +89,8 @@ class Partials:
 
     def is_proved(self, condition: Term) -> bool:
         """Whether it is an IS NOT NULL that a proved key makes true."""
-        cover = self._cover
-        if condition.op == "not" and condition.args[0].op == "is null":
-            column, stored = condition.args[0].args[0], cover.summary.block
-            for source, kind, _ in (
-                stored.joins if column.op == "column" and not stored.is_rigid else ()
-            ):
-                table = cover.setting.with_proved_keys(source)
-                if (
-                    source is column.value[0]
-                    and kind == "inner"
-                    and table
-                    and column.value[1] in table.not_null
-                ):
-                    return True
-        return False
+        is_test = condition.op == "not" and condition.args[0].op == "is null"
+        return is_test and self._cover.is_never_null(condition.args[0].args[0])
 
     def split(self, conditions: Conditions) -> tuple[list[Term], list[Term]]:
         """The conditions that are constant on a stored row, translated, and the others."""

@@ -12,6 +12,7 @@ from dbt_aggaware.rewrite.candidates import Candidates, positions
 from dbt_aggaware.rewrite.cost import cost_of, least_cost, scan_cost, source_cost
 from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.flattening import may_narrow, one_level
+from dbt_aggaware.rewrite.layers import Layer
 from dbt_aggaware.rewrite.matching import Match, Matcher
 from dbt_aggaware.rewrite.operands import aggregated_by_operand
 from dbt_aggaware.rewrite.pairing import pairings
@@ -29,7 +30,7 @@ from dbt_aggaware.rewrite.translation import Lacking
 from dbt_aggaware.rewrite.wholes import as_a_whole, with_shared_filter_outside
 from dbt_aggaware.sql.blocks import Block, Nested, Query, SetOperation, Source
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.terms import Term, contains, with_args
+from dbt_aggaware.sql.terms import Term, columns_in, contains, with_args
 
 _NEAREST = 3
 _MOST_STEPS = 8
@@ -233,7 +234,9 @@ class Planner:
             if why := rollup.unusable or self._stale.get(rollup.name):
                 raise Miss("{}", why)
             summary, relies_on = self._candidates.summary(position)
-            is_simple = len(summary.block.joins) == 1 == len(block.joins) and not self._explain
+            is_simple = len(summary.block.joins) == 1 == len(block.joins) and not (
+                self._explain or summary.layers
+            )
             if is_simple and any(summary.uses.get(name) == uses for name, uses in failures):
                 return None
             for relation, why in self._setting.conditions.barred:
@@ -263,11 +266,29 @@ class Planner:
             step.match, rollup, relies_on, step.saving, self._setting.table(rollup.relation).rows
         )
 
-    def _best_pairing(self, block: Block, summary: Summary, as_set: bool) -> Step | None:
+    def _best_layer(self, block: Block, summary: Summary, as_set: bool) -> Step | None:
+        """Of a rollup with grouping sets, the coarsest set that serves."""
+        grouped = {column.value[1] for column in columns_in(*block.keys or ())}
+        keys = [
+            {c.value[1] for c in columns_in(*each.definition.keys or ())} for each in summary.layers
+        ]
+        needed, last = grouped & set().union(*keys), None
+        for position, layer in enumerate(summary.layers):
+            try:
+                if needed <= keys[position]:
+                    return self._best_pairing(block, summary.of_layer(position), as_set, layer)
+            except Miss as miss:
+                last = miss
+        raise last or Miss("none of its grouping sets has all of the query's keys")
+
+    def _best_pairing(
+        self, block: Block, summary: Summary, as_set: bool, layer: Layer | None = None
+    ) -> Step | None:
         setting, rollup, first = self._setting, summary.rollup, None
         is_settled_only = rollup.settled_only or rollup.name in setting.conditions.settled_only
         for pairing in pairings(block, summary.block, self._dialect):
             source, cover = setting.schema.source(setting.table(rollup.relation)), None
+            source = layer.rows_of(source) if layer else source
             try:
                 cover = Cover(block, summary, pairing, setting)
                 match = Matcher(cover, source, as_set).match(is_settled_only)
@@ -277,6 +298,8 @@ class Planner:
                 first = first or miss
             else:
                 return Step(match, saving=self._saving(block, match))
+        if first is None and summary.layers:
+            return self._best_layer(block, summary, as_set)
         if first is None and any(join.source.query for join in summary.block.joins):
             first = Miss(
                 "it has a set operation, grouping sets or a subselect that the query lacks"

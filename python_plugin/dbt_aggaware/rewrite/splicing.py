@@ -156,7 +156,9 @@ class Splicer:
         routed = self._planner.route(as_block(query, self._dialect), ignores_duplicates(node))
         if routed:
             check_outer_order(node, self._statement)
-            self._splice(self._span(node), routed._replace(limit=""), node)
+            # A LIMIT stays in the text, but a TOP lies inside what is replaced.
+            top = self._statement.top(node) if isinstance(node, exp.Select) else ""
+            self._splice(self._span(node), routed._replace(limit=top), node)
         return bool(routed)
 
     def _span(self, node: exp.Expr) -> Span:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from dbt_aggaware.catalog.model import Rollup
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.flattening import joined_before_grouping, one_level
+from dbt_aggaware.rewrite.layers import layers_of
 from dbt_aggaware.rewrite.measures import as_row_count, measure_of, with_zero_inside
 from dbt_aggaware.rewrite.sketch_shapes import Use, sketches_built_by
 from dbt_aggaware.rewrite.wholes import as_a_whole, as_block
 from dbt_aggaware.sql.blocks import Block, Query, blocks_of
-from dbt_aggaware.sql.buckets import bucket_of
+from dbt_aggaware.sql.buckets import bucket_of, is_plain_time
 from dbt_aggaware.sql.canonical import Canonical, equal_columns
 from dbt_aggaware.sql.grains import GRAINS, nests
 from dbt_aggaware.sql.inference import type_of
@@ -22,6 +23,7 @@ from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.printer import show
 from dbt_aggaware.sql.sessions import depends_on_clock, settings_needed
 from dbt_aggaware.sql.terms import ZERO, Term, columns_in, subterms
+from dbt_aggaware.sql.time_functions import reading_of
 from dbt_aggaware.sql.types import COLLATED, Type
 from dbt_aggaware.sql.zones import is_utc
 
@@ -40,6 +42,12 @@ class Stored(NamedTuple):
         return self.term.op == "aggregate" and self.term.value.name == "count"
 
 
+class Bucket(NamedTuple):
+    grain: str
+    columns: tuple[Stored, ...]
+    """Its start; or its year, its month or quarter, and perhaps its day."""
+
+
 class Summary:
     def __init__(
         self, rollup: Rollup, definition: Query, columns: Mapping[str, Type], dialect: Dialect
@@ -52,6 +60,9 @@ class Summary:
         if not self.is_virtual:
             block = one_level(block, dialect) or block
             block = joined_before_grouping(block) or block
+        self.layers = layers_of(block, columns)
+        self._columns = columns
+        self._of_layers: dict[int, Summary] = {}
         self.block = block = as_a_whole(block, dialect) or _as_grouping(block)
         if not self.is_virtual:
             _check_is_repeatable(block)
@@ -69,7 +80,7 @@ class Summary:
         self.results: dict[Term, Stored] = {}
         """Aggregates, and expressions over them."""
         self.measures: dict[tuple[str, Term | None], dict[frozenset[Term], Stored]] = {}
-        self.buckets: dict[Term, list[tuple[str, Stored]]] = {}
+        self.buckets: dict[Term, list[Bucket]] = {}
         """For each time, its stored buckets, coarsest first."""
         self.sketches: list[tuple[Stored, Use]] = []
         names = {dialect.fold(name): name for name in columns}
@@ -77,6 +88,15 @@ class Summary:
         for key, (_, term) in zip(given, block.outputs, strict=True):
             if key in names and given.count(key) == 1:
                 self._add(names[key], term, columns[names[key]])
+        self._add_buckets_from_parts()
+
+    def of_layer(self, position: int) -> Summary:
+        if position not in self._of_layers:
+            definition = self.layers[position].definition
+            self._of_layers[position] = Summary(
+                self.rollup, definition, self._columns, self.dialect
+            )
+        return self._of_layers[position]
 
     def _add(self, name: str, term: Term, kept_as: Type) -> None:
         dialect, everything = self.dialect, subterms([term])
@@ -113,9 +133,27 @@ class Summary:
             ):
                 self.values.setdefault(key.args[0], stored._replace(type=narrow))
         if bucket and not self._skips_an_hour(*bucket, kept_as):
-            buckets = self.buckets.setdefault(self.canonical(bucket[0]), [])
-            buckets.append((bucket[1], stored))
-            buckets.sort(key=lambda each: -GRAINS.index(each[0]))
+            self._add_bucket(self.canonical(bucket[0]), Bucket(bucket[1], (stored,)))
+
+    def _add_bucket(self, time: Term, bucket: Bucket) -> None:
+        buckets = self.buckets.setdefault(time, [])
+        buckets.append(bucket)
+        buckets.sort(key=lambda each: -GRAINS.index(each.grain))
+
+    def _add_buckets_from_parts(self) -> None:
+        dialect = self.dialect
+        parts: dict[Term, dict[str, Stored]] = {}
+        for key, stored in self.values.items():
+            part = key.args[0] if key.op == "cast" and key.value.is_exact else key
+            if (reading := reading_of(part, dialect)) and reading.part:
+                time = part.args[reading.position]
+                if time not in self.buckets and is_plain_time(time, dialect):
+                    parts.setdefault(time, {})[reading.part] = stored
+        for time, found in parts.items():
+            for names in (("year", "month", "day"), ("year", "month"), ("year", "quarter")):
+                if found.keys() >= set(names):
+                    self._add_bucket(time, Bucket(names[-1], tuple(found[name] for name in names)))
+                    break
 
     def _tells_twins_apart(self, value: Term) -> bool:
         """Whether it is computed from a key whose equal values may differ, such as 0.0 and -0.0."""
@@ -210,7 +248,7 @@ def _inner_terms(block: Block) -> list[Term]:
 
 def _check_is_repeatable(block: Block) -> None:
     if block.limit or block.qualify:
-        raise Miss("it has LIMIT or QUALIFY, so it lacks some rows")
+        raise Miss("it has LIMIT, QUALIFY or DISTINCT ON, so it lacks some rows")
     if block.grouping_sets:
         raise Miss("it has grouping sets")
     filters = [*block.where, *block.having, *(term for join in block.joins for term in join.on)]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from functools import cached_property
 from itertools import count
 
 from dbt_aggaware.rewrite.cover import Cover
+from dbt_aggaware.rewrite.limits import Limit, finite, no_older_than
 from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.sql.blocks import Output, Source
 from dbt_aggaware.sql.buckets import Accepts, Bucketing
@@ -15,9 +17,12 @@ from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_null_when_padded
 from dbt_aggaware.sql.terms import (
     MIRRORED,
+    ONE,
     Term,
     columns_in,
     contains,
+    is_not_null,
+    only_if,
     operation,
     sources_in,
     subterms,
@@ -55,12 +60,14 @@ class Translation:
         self.used: dict[str, Stored] = {}
         usual = None if self.dialect.time_zone_sql else "UTC"
         self.zone = Zone(cover.setting.session.time_zone or usual)
-        self.zonal: dict[Term, Output] = {}
-        """Terms that buckets give only in the zone that built them, each as the rollup has it.
+        self.limits: list[Limit] = []
+        self.two_sided: dict[Term, Output] = {}
+        """Terms that buckets give only in their own zone, or within limits, as the rollup has them.
 
-        In another zone the base is read, so they are columns that each side computes its own way.
+        The base is read for the rest, so each is a column that either side computes in its own way.
         """
-        self.may_fall_back = bool(
+        self._is_one_sided = False
+        self._may_fall_back = bool(
             self.dialect.time_zone_sql and not cover.setting.conditions.session
         )
         self._twinned: set[Term] = set()
@@ -103,28 +110,29 @@ class Translation:
                 return flag
             raise
 
-    def in_own_zone(self, term: Term) -> Term:
-        """For the rollup's side of a union, which is read only in the zone that built it."""
-        may_fall_back, self.may_fall_back = self.may_fall_back, False
+    def on_own_side(self, term: Term) -> Term:
+        """For the rollup's side of a union, which is read only in its zone and within limits."""
+        was_one_sided, self._is_one_sided = self._is_one_sided, True
         try:
             return self(term)
         finally:
-            self.may_fall_back = may_fall_back
+            self._is_one_sided = was_one_sided
 
     def _on_buckets(self, term: Term) -> Term | None:
-        uses = self.zone.uses
+        uses, limits = self.zone.uses, len(self.limits)
         bucketed = self.bucketing.on_buckets(term)
-        if not (bucketed and self.may_fall_back and self.zone.uses > uses):
+        is_partial = len(self.limits) > limits or (self._may_fall_back and self.zone.uses > uses)
+        if not (bucketed and is_partial) or self._is_one_sided:
             return bucketed
         cover, types = self.cover, self.source.types or {}
         is_own = sources_in(term) <= cover.pairing.keys() and not contains([term], "outer")
         if not is_own or (cover.is_padded and not is_null_when_padded(term, cover.pairing)):
-            raise Miss("{} depends on the session's time zone, which is not known", term)
-        if term not in self.zonal:
-            name = next(n for at in count(1) if (n := f"in_zone_{at}") not in types)
-            self.zonal[term] = Output(name, self.in_own_zone(term))
+            raise Miss("its buckets give {} only in some time zones, or for some times", term)
+        if term not in self.two_sided:
+            name = next(n for at in count(1) if (n := f"of_time_{at}") not in types)
+            self.two_sided[term] = Output(name, self.on_own_side(term))
             self.source.types = {**types, name: type_of(term, self.dialect)}
-        return self.source.column(self.zonal[term].name or "")
+        return self.source.column(self.two_sided[term].name or "")
 
     def _unstored(self, column: Term, key: Term) -> Term:
         summary, wanted = self.summary, type_of(column, self.dialect)
@@ -162,16 +170,36 @@ class Translation:
 
     @cached_property
     def bucketing(self) -> Bucketing:
-        return Bucketing(self.dialect, self._starts, self._translate, self.zone)
+        return Bucketing(self.dialect, self._starts, self._translate, self.zone, self._holds_since)
+
+    def _holds_since(self, time: Term, since: datetime) -> None:
+        self.limits += no_older_than(time, since, self.cover)
 
     def _starts(self, time: Term, accepts: Accepts) -> Term | None:
-        for grain, stored in self.summary.buckets.get(self.cover.canonical(time), ()):
+        for grain, columns in self.summary.buckets.get(self.cover.canonical(time), ()):
             wanted = type_of(time, self.dialect)
             is_safe = not self.cover.is_padded or is_null_when_padded(time, self.cover.pairing)
             if wanted.sql and is_safe and accepts(grain):
-                self.used[stored.name] = stored
-                return cast_to(self.source.column(stored.name), wanted, self.dialect)
+                self.used.update((stored.name, stored) for stored in columns)
+                start = (
+                    self._from_parts(time, grain, columns)
+                    if columns[1:]
+                    else self.source.column(columns[0].name)
+                )
+                return cast_to(start, wanted, self.dialect)
         return None
+
+    def _from_parts(self, time: Term, grain: str, columns: tuple[Stored, ...]) -> Term:
+        whole = self.dialect.named_type("integer")
+        stored = [self.source.column(each.name) for each in columns]
+        year, month, day = (*(cast_to(each, whole, self.dialect) for each in stored), ONE)[:3]
+        if grain == "quarter":
+            month = operation("-", operation("*", month, Term("number", "3")), Term("number", "2"))
+        start = self.dialect.make_date(year, month, day)
+        if not self.dialect.has_infinite_times:
+            return start
+        self.limits += finite(time, self.cover)
+        return only_if([is_not_null(stored[1])], start)
 
     def _check_twins(self, translated: Term) -> None:
         """Grouping kept one of 0.0 and -0.0, or 1.0 and 1.00, so nothing may tell them apart."""

@@ -50,6 +50,7 @@ class Union:
         """A condition on the session, without which the base is read instead."""
         self.fallback: Block | None = None
         self._is_unsettled = False
+        self._outside: dict[Term, tuple[Term, ...]] = {}
 
     @property
     def splits_rows(self) -> bool:
@@ -135,8 +136,14 @@ class Union:
         self._is_unsettled = True
         self._bounds.append(operation("<", time, time_literal(edge, of)))
 
+    def keep_to_limits(self) -> None:
+        """Comes last, as translating anything may add one."""
+        self.translate_bounds()
+        self._outside = dict(self._translate.limits)
+        self._bounds += self._outside
+
     def translate_bounds(self) -> list[Term]:
-        return [self._translate.in_own_zone(bound) for bound in self._bounds]
+        return [self._translate.on_own_side(bound) for bound in self._bounds]
 
     def source(self, types: dict[str, Type]) -> Source:
         """The rollup's rows and the base's, grouped alike, under the rollup's column names."""
@@ -156,12 +163,14 @@ class Union:
             raise Miss("the query reads none of its columns")
         if missing or self._is_unsettled:
             self._check_is_safe_on_other_rows(used)
-        zonal = self._translate.zonal
+        two_sided = self._translate.two_sided
+        added = {name for name, _ in two_sided.values()}
+        rollup.types = {name: found for name, found in types.items() if name not in added}
         kept = [Output(s.name, rollup.column(s.name)) for s in used]
-        stored = Block((Join(rollup),), (*kept, *zonal.values()), tuple(from_rollup))
+        stored = Block((Join(rollup),), (*kept, *two_sided.values()), tuple(from_rollup))
         outputs = (
             *(Output(s.name, self._over_base(s.term)) for s in used),
-            *(Output(name, term) for term, (name, _) in zonal.items()),
+            *(Output(name, term) for term, (name, _) in two_sided.items()),
         )
         keys = (
             None
@@ -215,7 +224,9 @@ class Union:
         pieces = []
         for at, condition in enumerate(conditions):
             op, _, args = condition
-            if condition is self.guard:
+            if condition in self._outside:
+                opposites = list(self._outside[condition])
+            elif condition is self.guard:
                 opposites = [operation(NEGATED[op], *args)]
             elif (
                 op in NEGATED
@@ -238,7 +249,8 @@ class Union:
 
     def _is_impossible(self, conditions: list[Term]) -> bool:
         premises, added = self._cover.premises, list(map(self._cover.canonical, conditions))
-        if any(op == "is null" and premises.exclude_null(args[0]) for op, _, args in added):
+        nulls = [args[0] for op, _, args in added if op == "is null"]
+        if any(premises.exclude_null(each) or self._cover.is_never_null(each) for each in nulls):
             return True
         return Premises([*premises.conditions, *added], self._dialect).are_contradictory
 

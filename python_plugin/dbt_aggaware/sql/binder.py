@@ -10,16 +10,23 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_aggaware.catalog.model import Relation, Session, Table
-from dbt_aggaware.sql.blocks import Block, Join, Outer, Output, Query, SetOperation, Source
+from dbt_aggaware.sql.blocks import WHOLE, Block, Join, Outer, Output, Query, SetOperation, Source
 from dbt_aggaware.sql.inference import output_types, type_of
 from dbt_aggaware.sql.joins import Item, JoinBuilder, items_of, with_inner_joins
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.places import enclosing, is_joined_subselect, is_named, names_read_by
+from dbt_aggaware.sql.places import (
+    enclosing,
+    is_joined_subselect,
+    is_named,
+    is_source,
+    names_read_by,
+)
 from dbt_aggaware.sql.printer import show
 from dbt_aggaware.sql.schema import Schema
 from dbt_aggaware.sql.scopes import Budget, Correlation, Entry, Scope
 from dbt_aggaware.sql.selects import bind_clauses
 from dbt_aggaware.sql.statement import Statement, allow_only, spelling
+from dbt_aggaware.sql.table_functions import bind_rows, makes_rows
 from dbt_aggaware.sql.terms import Term, contains, subterms
 from dbt_aggaware.sql.types import UNKNOWN
 from dbt_aggaware.sql.unused import without_unread
@@ -97,7 +104,12 @@ class Binder:
         scope.is_closed = lambda: enclosing(node, self.statement) is None
         builder = JoinBuilder(items_of(node), scope)
         for item in builder.items:
-            builder.add(item, *self._entry(item, partial(builder.may_merge, item.kind)))
+            if makes_rows(item.node):
+                builder.add_rows(item, *bind_rows(item.node, scope))
+            else:
+                builder.add(item, *self._entry(item, partial(builder.may_merge, item.kind)))
+        # With no tables, a function that returns rows has nothing to multiply.
+        scope.may_return_rows = not builder.items and is_source(node)
         block = bind_clauses(node, scope, builder.joins, builder.where, is_named(node))
         if correlation and scope.has_aggregates:
             for term in subterms(block.result_terms()):
@@ -134,12 +146,12 @@ class Binder:
         self, item: Item, may_merge: Callable[[Query | None], bool], also: tuple[str, ...] = ()
     ) -> tuple[Entry, Block | None]:
         node = item.node
+        if makes_rows(node):
+            return bind_rows(node, self._scope())[0], None
         alias = node.args.get("alias")
         label = (
             alias.this if alias and alias.this else node.this if type(node) is exp.Table else None
         )
-        if label is not None and type(label) is not exp.Identifier:
-            raise Miss("a table function or an odd alias is not handled: {}", label.sql()[:60])
         key = self.statement.key(label) if label else None
         name = self.dialect.stored(spelling(label), label.args["quoted"]) if label else "subquery"
         source, body, listed = self._source(node, name, also)
@@ -212,15 +224,13 @@ class Binder:
         if isinstance(node, exp.Values):
             allow_only(node, ("expressions", "alias"))
             rows = self._scope().terms(node.expressions)
-            return Source(alias, None, self._constant_sql("(VALUES {})", rows)), _no_query, []
+            if contains(rows, "subquery"):
+                raise Miss("a subquery in VALUES is not handled")
+            listed = ", ".join(show(row, self.dialect) for row in rows)
+            return Source(alias, None, f"(VALUES {listed})"), _no_query, []
         if type(node) is not exp.Table:
             raise Miss("{} in FROM is not handled", node.key.upper())
         allow_only(node, _TABLE_PARTS.union(also) if also else _TABLE_PARTS)
-        if type(node.this) is not exp.Identifier:
-            scope = self._scope()
-            scope.may_return_rows = True
-            function = scope.term(node.this)
-            return Source(alias, None, self._constant_sql("{}", (function,))), _no_query, []
         parts = [node.args[part] for part in ("catalog", "db", "this") if node.args.get(part)]
         cte = (
             self.statement.cte_named(self.statement.key(node.this), node)
@@ -245,11 +255,6 @@ class Binder:
                 return source, _no_query, []
             return source, lambda: self._view(table), list(table.columns)
         return source, _no_query, []
-
-    def _constant_sql(self, template: str, terms: tuple[Term, ...]) -> str:
-        if contains(terms, "subquery"):
-            raise Miss("a subquery in VALUES or in a table function is not handled")
-        return template.format(", ".join(show(term, self.dialect) for term in terms))
 
     def _cte(self, cte: exp.CTE, alias: str) -> tuple[Source, Callable[[], Query], list[str]]:
         label = cte.args["alias"]
@@ -276,9 +281,9 @@ class Binder:
         if place is None:
             return None
         (around, clause), scope = place, self._scope()
-        is_source = isinstance(clause, exp.Join) and not _is_within(select, clause.args.get("on"))
+        is_joined = isinstance(clause, exp.Join) and not _is_within(select, clause.args.get("on"))
         for item in items_of(around):
-            if not (is_source and item.join is clause):
+            if not (is_joined and item.join is clause):
                 scope.entries.append(self._entry(item, lambda _: False)[0])
             if item.join is clause:
                 break
@@ -294,7 +299,8 @@ class Binder:
             if outer and self.dialect.fold(outer.value.written[0]) in hiding:
                 raise Miss("the table of {} has an alias that is used again inside it", key)
             return outer
-        if found[1].op != "column" or (is_source and not isinstance(clause.this, exp.Lateral)):
+        is_column = found[1].op == "column" and found[1].value[1] != WHOLE
+        if not is_column or (is_joined and not isinstance(clause.this, exp.Lateral)):
             raise Miss("it is unclear what {} means in a subquery", key)
         source, name = found[1].value
         if not any(entry.key for entry in scope.entries if entry.source is source):

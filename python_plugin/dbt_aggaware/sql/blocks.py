@@ -26,6 +26,7 @@ class Source:
     """The syntax node of the CTE that `name` means."""
     renames: bool = False
     """Whether its columns must be listed after its alias."""
+    is_function: bool = False
     is_final: bool = False
     """Made by the rewriter, which has nothing more to gain inside it."""
 
@@ -36,10 +37,17 @@ class Source:
         return self.types.get(name, UNKNOWN) if self.types else UNKNOWN
 
 
+LATERAL = {"lateral": "inner", "left lateral": "left"}
+"""The kinds of join to a source that reads the tables before it, and how each is written."""
+
+WHOLE = ""
+"""The name of the column that a table function's bare alias stands for."""
+
+
 class Join(NamedTuple):
     source: Source
     kind: str = "inner"
-    """inner, left, right, full, semi or anti."""
+    """inner, left, right, full, semi or anti; or one of LATERAL, whose `on` opens with its rows."""
     on: tuple[Term, ...] = ()
 
 
@@ -60,6 +68,7 @@ class Block(NamedTuple):
     """The GROUP BY clause with `{i}` for key i, if it makes more than one grouping."""
     having: tuple[Term, ...] = ()
     qualify: tuple[Term, ...] = ()
+    """What keeps a row according to the others. The last may be a DISTINCT ON."""
     distinct: bool = False
     order: tuple[tuple[Term, str], ...] = ()
     limit: str = ""
@@ -68,6 +77,11 @@ class Block(NamedTuple):
     def is_rigid(self) -> bool:
         """A right or full join pads the tables before it, so nothing may move across it."""
         return any(join.kind in ("right", "full") for join in self.joins)
+
+    @property
+    def distinct_on(self) -> tuple[Term, ...]:
+        last = self.qualify[-1] if self.qualify else None
+        return last.args if last and last.op == "distinct on" else ()
 
     def row_terms(self) -> list[Term]:
         """The terms that are evaluated before any grouping."""

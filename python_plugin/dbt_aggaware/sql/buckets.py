@@ -11,10 +11,12 @@ from datetime import datetime, timedelta
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.constants import instant_of, time_of
+from dbt_aggaware.sql.conversions import Conversion, conversion_of, is_well_after
+from dbt_aggaware.sql.day_arithmetic import restarted_day
 from dbt_aggaware.sql.grains import GRAINS, floor, kept_by_shift, nests
 from dbt_aggaware.sql.inference import conversion_subject, may_keep_offset, type_of
 from dbt_aggaware.sql.miss import Miss
-from dbt_aggaware.sql.terms import MIRRORED, Term, replace
+from dbt_aggaware.sql.terms import MIRRORED, ONE, Term, replace
 from dbt_aggaware.sql.time_functions import Shift, interval_of, reading_of, shift_of, unit_of
 from dbt_aggaware.sql.types import Type
 from dbt_aggaware.sql.zones import Zone, is_utc
@@ -22,6 +24,8 @@ from dbt_aggaware.sql.zones import Zone, is_utc
 Accepts = Callable[[str], bool]
 Buckets = Callable[[Term, Accepts], Term | None]
 """The start of a time's bucket, if it is stored at a grain that is accepted."""
+
+_GRAIN_OF_PREFIX = {"4": "year", "7": "month", "10": "day", "13": "hour"}
 
 
 def bucket_of(key: Term, dialect: Dialect) -> tuple[Term, str] | None:
@@ -36,10 +40,13 @@ def bucket_of(key: Term, dialect: Dialect) -> tuple[Term, str] | None:
         elif _is_relabelled(key, dialect):
             key = key.args[0]
         else:
-            # DuckDB rounds nanoseconds before it truncates, at times into the next day.
-            of = type_of(key, dialect)
-            is_plain = of.is_time and (of.digits or 0) <= dialect.timestamp_digits
-            return (key, grain) if grain and is_plain else None
+            return (key, grain) if grain and is_plain_time(key, dialect) else None
+
+
+def is_plain_time(term: Term, dialect: Dialect) -> bool:
+    """DuckDB rounds nanoseconds before it truncates, at times into the next day."""
+    of = type_of(term, dialect)
+    return of.is_time and (of.digits or 0) <= dialect.timestamp_digits
 
 
 def _is_relabelled(term: Term, dialect: Dialect) -> bool:
@@ -65,7 +72,10 @@ class Bucketing:
         buckets: Buckets,
         translate: Callable[[Term], Term],
         zone: Zone,
+        holds_since: Callable[[Term, datetime], None] | None = None,
     ) -> None:
+        """With `holds_since` to tell, a proof may hold only for a time from some moment on."""
+        self._holds_since = holds_since
         self._dialect = dialect
         self._buckets = buckets
         self._translate = translate
@@ -84,6 +94,10 @@ class Bucketing:
             return found._replace(args=(*found.args, term.args[-1]))
         if op == "call" and name in self._dialect.day_differences:
             return self._difference(term)
+        if op == "call" and (prefix := self._text_prefix(term)):
+            return prefix
+        if (move := conversion_of(term, self._dialect)) and move.reading:
+            return self._in_same_hour(term, move) if nests("hour", move.reading.grain) else None
         return self._by_day_arithmetic(term) if op in ("+", "-") else None
 
     def _without_utc(self, term: Term) -> Term | None:
@@ -118,6 +132,8 @@ class Bucketing:
             return self._replaced(time, 0, accepts)
         if (position := self._converted_to_itself(time)) is not None:
             return self._replaced(time, position, accepts)
+        if move := conversion_of(time, self._dialect):
+            return self._in_same_hour(time, move) if accepts("hour") and not move.reading else None
         if shift := shift_of(time, self._dialect):
             if (
                 type_of(time.args[shift.position], self._dialect).kind == "zoned"
@@ -132,6 +148,50 @@ class Bucketing:
                 ),
             )
         return None
+
+    def _in_same_hour(self, term: Term, move: Conversion) -> Term | None:
+        """An hour of UTC is an hour in most zones, though in few of them has it always been."""
+        subject = move.subject
+        if self._holds_since is None or not move.since or self._is_stored(subject):
+            return None
+        start = self.standin(subject, lambda grain: nests(grain, "hour"))
+        if not (start and self._skips_session(term, move)):
+            return None
+        while (
+            subject.op == "cast"
+            and type_of(subject.args[0], self._dialect).is_time
+            and subject.value.kind != "date"
+        ):
+            subject = subject.args[0]
+        if not type_of(subject, self._dialect).sql:
+            return None
+        self._holds_since(subject, move.since)
+        return replace(term, {move.subject: start}.get)
+
+    def _is_stored(self, term: Term) -> bool:
+        try:
+            return bool(self._translate(term))
+        except Miss:
+            return False
+
+    def _skips_session(self, term: Term, move: Conversion) -> bool:
+        """Whether the session's own zone moves nothing."""
+        kinds = {type_of(each, self._dialect).kind for each in (term, move.subject)}
+        return kinds == {"timestamp"} or self.zone.is_utc()
+
+    def _text_prefix(self, term: Term) -> Term | None:
+        """`left(t::text, 7)` is the month."""
+        name, args = self._dialect.synonyms.get(term.value, term.value), term.args
+        is_prefix = name == "left" or (name in ("substr", "substring") and args[1:2] == (ONE,))
+        if not (is_prefix and self._dialect.prints_iso_times and len(args) == 2 + (name != "left")):
+            return None
+        text, grain = (
+            args[0],
+            _GRAIN_OF_PREFIX.get(args[-1].value if args[-1].op == "number" else ""),
+        )
+        is_printed = grain and text.op == "cast" and text.value.kind == "text"
+        printed = is_printed and self._replaced(text, 0, lambda stored: nests(stored, grain or ""))
+        return term._replace(args=(printed, *args[1:])) if printed else None
 
     def _is_relabelled_in_utc(self, time: Term) -> bool:
         types = [type_of(each, self._dialect) for each in (time, time.args[0])]
@@ -211,8 +271,17 @@ class Bucketing:
             )
         if bound.op == "cast" and bound.value.is_time:
             return self.is_aligned(bound.args[0], grain)
-        if bound.op == "call" and bound.value in ("timestamp", "datetime") and len(bound.args) == 1:
+        if bound.op == "call" and bound.value in dialect.to_time and len(bound.args) == 1:
             return self.is_aligned(bound.args[0], grain)
+        if move := conversion_of(bound, dialect):
+            is_hourly = (
+                nests(grain, "hour") and move.since and is_well_after(bound, move.since, dialect)
+            )
+            if not (is_hourly and self._skips_session(bound, move)):
+                return False
+            if move.reading:
+                return move.reading.truncates and nests(grain, move.reading.grain)
+            return self.is_aligned(move.subject, grain)
         shift = shift_of(bound, dialect)
         if shift is None or _kept(grain, shift) != grain:
             return False
@@ -235,57 +304,9 @@ class Bucketing:
         return Term(term.op, term.value, tuple(args))
 
     def _by_day_arithmetic(self, term: Term) -> Term | None:
-        """`day - day_of_month` is constant on a month, and `day - day_of_week` on a week."""
-        try:
-            weights = _linear_in_days(term, 1, self._dialect)
-        except Miss:
-            return None
-        days = [time for (time, part), weight in weights.items() if part is None and weight == 1]
-        if len(weights) != 2 or len(days) != 1:
-            return None
-        grains = [g for part, g in _RESTARTS_EACH.items() if weights.get((days[0], part)) == -1]
-        start = self.standin(days[0], lambda grain: nests(grain, grains[0])) if grains else None
-        return start and replace(term, {days[0]: start}.get)
-
-
-_RESTARTS_EACH = {
-    "day": "month",
-    "day_of_year": "year",
-    "iso_day_of_week": "week",
-    "day_of_week": "sunday_week",
-}
-
-
-def _linear_in_days(
-    term: Term, weight: int, dialect: Dialect
-) -> dict[tuple[Term, str | None], int]:
-    """A sum of days as weights on (time, None) for its date and (time, part) for its parts."""
-    op, value, args = term
-    reading = reading_of(term, dialect)
-    if op == "number" or (op == "interval" and args[0].op == "number" and value == "day"):
-        return {}
-    if reading and (reading.part or (reading.truncates and reading.grain == "day")):
-        time = args[reading.position]
-        while (inner := reading_of(time, dialect)) and inner.truncates and inner.grain == "day":
-            time = time.args[inner.position]
-        return {(time, reading.part): weight}
-    if op == "column" and type_of(term, dialect).kind == "date":
-        return {(term, None): weight}
-    if (op == "interval" and value == "day") or (op == "cast" and value.kind == "integer"):
-        return _linear_in_days(args[0], weight, dialect)
-    if op == "*" and _ONE_DAY in args:
-        return _linear_in_days(args[1 - args.index(_ONE_DAY)], weight, dialect)
-    if op not in ("+", "-", "neg"):
-        raise Miss("not a sum of days")
-    total: dict[tuple[Term, str | None], int] = {}
-    for at, arg in enumerate(args):
-        sign = -1 if op == "neg" or (op == "-" and at) else 1
-        for key, each in _linear_in_days(arg, sign * weight, dialect).items():
-            total[key] = total.get(key, 0) + each
-    return total
-
-
-_ONE_DAY = Term("interval", "day", (Term("number", "1"),))
+        found = restarted_day(term, self._dialect)
+        start = found and self.standin(found[0], lambda grain: nests(grain, found[1]))
+        return replace(term, {found[0]: start}.get) if found and start else None
 
 
 def _kept(grain: str, shift: Shift) -> str | None:

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
+from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.statement import Statement, allow_only, spelling
 from dbt_aggaware.sql.terms import (
     TRUE,
+    ZERO,
     Aggregate,
     Term,
     call,
@@ -50,7 +52,7 @@ class CallBuilder:
             raise Miss("{} is not a date part", text)
         return Term("word", text.upper())
 
-    def _function_name(self, node: exp.Expr) -> tuple[str, exp.Expr]:
+    def function_name(self, node: exp.Expr) -> tuple[str, exp.Expr]:
         prefix = ""
         if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier | exp.Column):
             prefix, node = f"{node.this.name}.", node.expression
@@ -60,11 +62,12 @@ class CallBuilder:
         return (prefix + name[:-1]).lower(), node
 
     def _call(self, node: exp.Expr) -> Term:
-        name, node = self._function_name(node)
+        name, node = self.function_name(node)
         meaning = self.dialect.synonyms.get(name, name)
         if meaning in self.dialect.aggregate_names:
             return self._aggregate(node, name)
-        if name in self.dialect.row_functions and not self.may_return_rows:
+        is_scalar = name not in self.dialect.row_functions or name in self.dialect.scalars
+        if not (is_scalar or self.may_return_rows):
             raise Miss("{} multiplies rows", name)
         if name in self.dialect.clocks and not node.expressions:
             return Term("clock", f"{name.upper()}()")
@@ -72,9 +75,25 @@ class CallBuilder:
         args = [
             self._word(n) if i == word else self.term(n) for i, n in enumerate(node.expressions)
         ]
-        if meaning == "if" and len(args) == 3:
+        if meaning == "age" and len(args) == 1:
+            raise Miss("AGE of one time reads the clock")
+        return self.finished(self._in_standard_sql(meaning, args) or call(name, *args))
+
+    def _in_standard_sql(self, function: str, args: list[Term]) -> Term | None:
+        """The CASE, COALESCE or CAST that a call is short for, which the proofs know."""
+        dialect = self.dialect
+        if function == "if" and len(args) == 3:
             return operation("case", *args)
-        return self.finished(call(name, *args))
+        if function == "zeroifnull" and len(args) == 1 and type_of(args[0], dialect).is_number:
+            return call("coalesce", args[0], ZERO)
+        if function in dialect.to_time and len(args) == 1 and type_of(args[0], dialect).is_time:
+            return Term("cast", dialect.type(dialect.to_time[function]), (args[0],))
+        return None
+
+    def _named_argument(self, node: exp.Kwarg) -> Term:
+        if not _WORD.fullmatch(node.name):
+            raise Miss(NOT_KNOWN, self.statement.quoted(node))
+        return Term("clause", f"{node.name} => {{0}}", (self.term(node.expression),))
 
     def _aggregate(self, node: exp.Expr, name: str = "", windowed: bool = False) -> Term:
         was_in_aggregate = self.in_aggregate
@@ -86,7 +105,7 @@ class CallBuilder:
         if isinstance(node, exp.WithinGroup):
             ordering, node = self._sort_keys(node.expression), node.this
         if not name:
-            name, node = self._function_name(node)
+            name, node = self.function_name(node)
         nodes, distinct, trailing = list(node.expressions), False, None
         if nodes and isinstance(nodes[-1], exp.Order):
             trailing, nodes[-1] = self._sort_keys(nodes[-1]), nodes[-1].this

@@ -112,19 +112,30 @@ def _time(term: Term, like: Type, dialect: Dialect) -> datetime | None:
         moment = _time(args[shift.position], _ANY_TIME, dialect)
         step = interval_of(shift)
         # Hours added to a zone-aware time, or to a date, are not hours on the clock everywhere.
+        # ADD_MONTHS takes the last day of a month to the last day of another.
+        if moment and value == "add_months" and moment.day >= 28:
+            return None
         if moment and step and (step[1] in ("day", "week", *MONTHS) or shift.on_the_clock):
             return shifted(moment, *step)
-    if op == "call" and value in ("timestamp", "datetime") and len(args) == 1:
+    if op == "call" and value in dialect.to_time and len(args) == 1:
         return _time(args[0], _ANY_TIME, dialect)
     if op == "call" and value == "to_timestamp" and args[1:] == (_ISO_PATTERN,):
         return _time(args[0], _ANY_TIME, dialect)
-    if op == "call" and value == "make_date" and [arg.op for arg in args] == ["number"] * 3:
-        return datetime(int(args[0].value), int(args[1].value), int(args[2].value))
+    if op == "call" and (value, len(args)) in _FROM_PARTS and all(a.op == "number" for a in args):
+        year, month, day, hour, minute, second = (*(int(arg.value) for arg in args), 0, 0, 0)[:6]
+        return datetime(year, month, day, hour, minute, second)
+    if op == "call" and value in dialect.parsers and len(args) == 2:
+        pattern, text = (args[at] for at in dialect.parsers[value])
+        if pattern.op == text.op == "string" and _NUMERIC_PATTERN.fullmatch(pattern.value):
+            moment = datetime.strptime(text.value, pattern.value)
+            return moment if moment.strftime(pattern.value) == text.value else None
     if op == "call" and value == "to_date" and args[1:] == (Term("string", "YYYY-MM-DD"),):
         return _time(args[0], Type("date"), dialect)
     return None
 
 
+_FROM_PARTS = {("make_date", 3), ("date", 3), ("date_from_parts", 3), ("make_timestamp", 6)}
+_NUMERIC_PATTERN = re.compile(r"%Y[-/]?%m[-/]?%d(?:[ T]%H:%M:%S)?")
 _ISO_PATTERN = Term("string", "YYYY-MM-DD HH24:MI:SS.US")
 
 

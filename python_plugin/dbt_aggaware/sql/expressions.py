@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sqlglot import exp
+from sqlglot.errors import ErrorLevel
 
 from dbt_aggaware.sql.calls import NOT_KNOWN, CallBuilder, holes
 from dbt_aggaware.sql.inference import type_of
@@ -20,7 +21,9 @@ from dbt_aggaware.sql.terms import (
     form,
     operation,
 )
+from dbt_aggaware.sql.time_functions import STEPS, spelt_interval
 from dbt_aggaware.sql.tokens import SHOW_DIGITS
+from dbt_aggaware.sql.types import Type
 
 _OPERATORS: dict[type, str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
@@ -41,6 +44,7 @@ _CLOCKS: dict[type, str] = {
 _TESTS = (
     exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is,
     exp.In, exp.Between, exp.Like, exp.ILike, exp.SimilarTo, exp.Escape, exp.Not, exp.RegexpLike,
+    exp.RegexpILike,
 )  # fmt: skip
 _BITWISE = (exp.BitwiseAnd, exp.BitwiseOr, exp.BitwiseLeftShift, exp.BitwiseRightShift)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.IntDiv, exp.Pow)
@@ -48,14 +52,15 @@ _UNCLEAR_INSIDE: dict[type, frozenset[type]] = {
     **dict.fromkeys((*_TESTS, *_ARITHMETIC), frozenset((*_TESTS, *_BITWISE))),
     exp.DPipe: frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC)),
     **dict.fromkeys(
-        (*_BITWISE, exp.RegexpLike), frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.DPipe))
+        (*_BITWISE, exp.RegexpLike, exp.RegexpILike),
+        frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.DPipe)),
     ),
     exp.Pow: frozenset((*_TESTS, *_BITWISE, exp.Pow, exp.Neg)),
     exp.AtTimeZone: frozenset((*_TESTS, *_BITWISE, *_ARITHMETIC, exp.Neg)),
 }
 _KEY = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_ZONE = re.compile(r"[\w/+:-]+", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"-?\d{1,15}")
-_INTERVAL_UNITS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
 
 
 class TermBuilder(CallBuilder):
@@ -95,9 +100,10 @@ class TermBuilder(CallBuilder):
             return test if op == "=" else operation("not", test)
         return Term(op, None, self._operands(node, "this", "expression"))
 
-    def _regex(self, node: exp.RegexpLike) -> Term:
+    def _regex(self, node: exp.RegexpLike | exp.RegexpILike) -> Term:
         allow_only(node, ("this", "expression", "full_match"))
-        template = f"{{0}} {self.dialect.regex_operator} {{1}}"
+        any_case = "*" if isinstance(node, exp.RegexpILike) else ""
+        template = f"{{0}} {self.dialect.regex_operator}{any_case} {{1}}"
         return Term("form", template, self._operands(node, "this", "expression"))
 
     def _infix(self, node: exp.Expr, escape: exp.Expr | None = None) -> Term:
@@ -140,8 +146,11 @@ class TermBuilder(CallBuilder):
         return operation("not", test) if node.args.get("negate") else test
 
     def _in(self, node: exp.In) -> Term:
-        allow_only(node, ("this", "expressions", "query"))
         (subject,) = self._operands(node, "this")
+        if (array := node.args.get("unnest")) and self.dialect.tests_in_unnest:
+            allow_only(array, ("expressions",))
+            return form("{0} IN UNNEST({1})", subject, *self.terms(array.expressions))
+        allow_only(node, ("this", "expressions", "query"))
         if query := node.args.get("query"):
             if isinstance(query.this, exp.Subquery):
                 raise Miss("warehouses differ on IN with doubled parentheses")
@@ -186,6 +195,7 @@ class TermBuilder(CallBuilder):
         is_sized_time = wanted.is_time and node.to.expressions
         # `CHAR 'abc'` is read as a cast, but has no length of 1.
         is_plain = node.to.is_type(*_PLAIN_TYPES) and not node.this.is_string
+        is_plain = is_plain or wanted.sql in _PLAIN_ARRAYS
         if is_sized_time or (
             wanted.kind == "other" and not is_plain and not node.to.is_type("json", "jsonb")
         ):
@@ -196,10 +206,12 @@ class TermBuilder(CallBuilder):
         if (
             wanted.kind == "interval"
             and wanted.sql == "INTERVAL"
-            and (step := _spelt_interval(operand))
+            and (step := spelt_interval(operand))
         ):
             return step
-        if isinstance(node, exp.TryCast):
+        if isinstance(node, exp.TryCast) and not _cannot_fail(
+            wanted, type_of(operand, self.dialect)
+        ):
             return form(f"{self.dialect.try_cast}({{0}} AS {wanted.sql})", operand)
         if operand.op in ("column", "cast") and type_of(operand, self.dialect) == wanted:
             self.dropped_cast = (
@@ -218,11 +230,19 @@ class TermBuilder(CallBuilder):
         )
         is_whole = count.op != "number" or _WHOLE_NUMBER.fullmatch(count.value)
         is_bare_value = count.op == "parameter" and not isinstance(amount, exp.Paren)
-        if name in _INTERVAL_UNITS and is_whole and not is_bare_value:
+        if name in STEPS and is_whole and not is_bare_value:
             return Term("interval", name, (count,))
         raise Miss("{} is not handled", self.statement.quoted(node))
 
     def _clock(self, node: exp.Expr) -> Term:
+        zone = node.this
+        if (
+            isinstance(node, exp.CurrentDate)
+            and zone
+            and zone.is_string
+            and _ZONE.fullmatch(zone.name)
+        ):
+            return Term("clock", f"CURRENT_DATE('{zone.name}')")
         allow_only(node, ())
         return Term("clock", _CLOCKS[type(node)])
 
@@ -264,21 +284,29 @@ class TermBuilder(CallBuilder):
         return Term("form", template, self.terms(node.expressions))
 
     def _element(self, node: exp.Bracket) -> Term:
-        """BigQuery's `[OFFSET(i)]`. A bare index is left out, since sqlglot shifts it."""
+        """BigQuery's `[OFFSET(i)]`, or a literal index, which sqlglot shifts and shifts back."""
+        is_bare = node.args.get("offset") is None and len(node.expressions) == 1
+        is_clear = isinstance(node.this, exp.Column | exp.Anonymous | exp.Paren)
+        if is_bare and is_clear and node.expressions[0].is_int:
+            text = node.sql(self.dialect.sqlglot, unsupported_level=ErrorLevel.IGNORE)
+            if index := re.search(r"\[-?\d+\]$", text):
+                return form("({0})" + index[0], self.term(node.this))
         if node.args.get("offset") != 0 or len(node.expressions) != 1:
             raise Miss("{} is not handled", self.statement.quoted(node))
         template = "{0}[SAFE_OFFSET({1})]" if node.args.get("safe") else "{0}[OFFSET({1})]"
         return form(template, self.term(node.this), self.term(node.expressions[0]))
 
 
-def _spelt_interval(text: Term) -> Term | None:
-    """`'30 days'`, or Looker's `-29 || ' day'`."""
-    pieces = text.args if text.value == "{0} || {1}" else (text,)
-    if any(piece.op not in ("string", "number") for piece in pieces):
-        return None
-    count, _, unit = "".join(piece.value for piece in pieces).lower().partition(" ")
-    is_simple = _WHOLE_NUMBER.fullmatch(count) and unit.removesuffix("s") in _INTERVAL_UNITS
-    return Term("interval", unit.removesuffix("s"), (Term("number", count),)) if is_simple else None
+def _cannot_fail(wanted: Type, before: Type) -> bool:
+    is_double = wanted.kind == "float" and not wanted.is_single_precision
+    return before.is_number and (is_double or wanted.holds_all_of(before))
+
+
+def _raw_string(text: str) -> Term:
+    """It stays raw if it holds a backslash, which warehouses would each escape in their own way."""
+    if "\\" in text and not re.search(r"['\n\r{}]", text):
+        return form(f"r'{text}'")
+    return Term("string", text)
 
 
 def _array_items(node: exp.Expr) -> list[exp.Expr]:
@@ -294,6 +322,7 @@ def _array_items(node: exp.Expr) -> list[exp.Expr]:
 
 
 _PLAIN_TYPES = ("TIMESTAMPTZ", "CHAR", "BPCHAR", "BIT", "JSON", "JSONB", "VARIANT")
+_PLAIN_ARRAYS = ("TEXT[]", "VARCHAR[]", "INT[]", "BIGINT[]", "DATE[]", "UUID[]")
 _KEYWORD_CALLS: dict[type, tuple[str, dict[str, str]]] = {
     exp.Substring: ("SUBSTRING", {"this": "", "start": "FROM ", "length": "FOR "}),
     exp.Trim: ("TRIM", {"position": "", "expression": "", "this": "FROM "}),
@@ -319,12 +348,15 @@ _BUILDERS: dict[type, Callable[[TermBuilder, Any], Term]] = {
     exp.In: TermBuilder._in,
     exp.Interval: TermBuilder._interval,
     exp.Is: TermBuilder._is,
-    exp.RegexpLike: TermBuilder._regex,
+    exp.Kwarg: TermBuilder._named_argument,
+    **dict.fromkeys((exp.RegexpLike, exp.RegexpILike), TermBuilder._regex),
     exp.Neg: TermBuilder._negative,
     exp.Window: TermBuilder._window,
     exp.Null: lambda self, node: NULL,
     exp.Boolean: lambda self, node: TRUE if node.this else FALSE,
-    exp.RawString: lambda self, node: Term("string", node.this),
+    exp.RawString: lambda self, node: (
+        _raw_string(node.this) if self.dialect.has_raw_strings else Term("string", node.this)
+    ),
     exp.Paren: lambda self, node: self.term(node.this),
     exp.Not: lambda self, node: operation("not", self.term(node.this)),
     exp.Subquery: lambda self, node: self.subquery(node),

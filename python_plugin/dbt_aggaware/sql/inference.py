@@ -6,11 +6,15 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.blocks import Block, Query
+from dbt_aggaware.sql.blocks import Block, Query, SetOperation
 from dbt_aggaware.sql.terms import MIRRORED, NULL, ZERO, Term
 from dbt_aggaware.sql.types import BOOLEAN, COLLATED, INTERVAL, UNKNOWN, Type
 
 _CONDITIONS = frozenset({"and", "or", "not", "in", "is null", "bool", *MIRRORED})
+_TEST_FORMS = ("{0} LIKE ", "{0} ILIKE ", "{0} IS ", "{0} IN ", "{0} BETWEEN ")
+_TEST_FUNCTIONS = frozenset(
+    {"contains", "ends_with", "regexp_contains", "regexp_matches", "starts_with"}
+)
 _TEXT_FUNCTIONS = frozenset({"lower", "upper", "trim", "ltrim", "rtrim", "substring", "substr"})
 _CONVERSIONS = {("timezone", 2): 1, ("convert_timezone", 3): 2, ("from_utc_timestamp", 2): 0}
 _TEXT = Type("text")
@@ -25,7 +29,7 @@ def type_of(term: Term, dialect: Dialect) -> Type:
         found = value
         if found.kind == "text" and type_of(args[0], dialect) == COLLATED:
             found = COLLATED
-    elif op in _CONDITIONS:
+    elif op in _CONDITIONS or (op == "form" and value.startswith(_TEST_FORMS)):
         found = BOOLEAN
     elif op == "number":
         found = _number_type(value, dialect)
@@ -45,7 +49,7 @@ def type_of(term: Term, dialect: Dialect) -> Type:
         found = output_types(value.query, dialect)[0]
     elif op == "outer":
         found = value.type
-    elif op == "clock" and value == "CURRENT_DATE":
+    elif op == "clock" and value.partition("(")[0] in ("CURRENT_DATE", "TODAY"):
         found = dialect.type("DATE")
     else:
         found = {"string": _TEXT, "interval": INTERVAL}.get(op, UNKNOWN)
@@ -102,7 +106,28 @@ def output_types(query: Query, dialect: Dialect) -> list[Type]:
     if isinstance(query, Block):
         return [type_of(output.term, dialect) for output in query.outputs]
     columns = zip(*(output_types(operand, dialect) for operand in query.operands), strict=False)
-    return [types[0] if len(set(types)) == 1 else UNKNOWN for types in columns]
+    return [
+        types[0] if len(set(types)) == 1 else _beside_fillers(query, at, dialect)
+        for at, types in enumerate(columns)
+    ]
+
+
+def _beside_fillers(query: SetOperation, position: int, dialect: Dialect) -> Type:
+    """The type of a column that some operands fill with NULL or 0, and the others agree on."""
+    if not all(isinstance(operand, Block) for operand in query.operands):
+        return UNKNOWN
+    terms = [operand.outputs[position].term for operand in query.operands]
+    types = {type_of(term, dialect) for term in terms if term not in (NULL, ZERO)}
+    found = types.pop() if len(types) == 1 else UNKNOWN
+    # A filler may count as an integer, and widen what is narrower.
+    is_wide = (
+        found.is_number and found.sql and (found.kind != "integer" or (found.digits or 0) >= 10)
+    )
+    return (
+        common_type(terms, dialect)
+        if is_wide or (found.kind == "text" and ZERO not in terms)
+        else UNKNOWN
+    )
 
 
 def cast_to(term: Term, wanted: Type, dialect: Dialect) -> Term:
@@ -166,6 +191,8 @@ def _call_type(term: Term, dialect: Dialect) -> Type:
         return UNKNOWN
     if name == "nullif" and len(args) == 2 and args[1] == ZERO:
         return type_of(args[0], dialect) if args[0].op != "number" else UNKNOWN
+    if name in _TEST_FUNCTIONS:
+        return BOOLEAN
     if name == "coalesce":
         return common_type(args, dialect)
     if name in truncations and len(args) == 2:
@@ -173,6 +200,8 @@ def _call_type(term: Term, dialect: Dialect) -> Type:
         return dialect.truncation_type(name, subject) if subject.is_time else UNKNOWN
     if name in (*dialect.to_date, "make_date") or dialect.date_results.get(name) == len(args):
         return dialect.type("DATE")
+    if name in dialect.to_time:
+        return dialect.type(dialect.to_time[name])
     if name in dialect.shifts and len(args) > dialect.shifts[name][2]:
         subject = type_of(args[dialect.shifts[name][2]], dialect)
         return Type("timestamp") if subject.kind == "date" else subject

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.blocks import Block, Join, Query
+from dbt_aggaware.sql.blocks import LATERAL, Block, Join, Query
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nulls import is_null_when_padded, rejects_padding
+from dbt_aggaware.sql.printer import show
 from dbt_aggaware.sql.scopes import Entry, Scope
 from dbt_aggaware.sql.statement import allow_only
 from dbt_aggaware.sql.terms import Term, call, conjuncts, contains, operation
@@ -114,6 +115,20 @@ class JoinBuilder:
             self.joins.append(Join(entry.source, item.kind, tuple(on)))
         if self.is_flipped and len(scope.entries) == 2 and item is self.items[1]:
             scope.entries.reverse()
+
+    def add_rows(self, item: Item, entry: Entry, rows: Term) -> None:
+        """Joins on a source that `rows` makes, which may read the tables so far."""
+        if not contains([rows], "column", "outer", "subquery"):
+            entry.source.name = rows.value.format(
+                *(show(a, self._scope.dialect) for a in rows.args)
+            )
+            self.add(item, entry, None)
+            return
+        if not self.joins or self._is_rigid or self.is_flipped or item.kind not in LATERAL.values():
+            raise Miss("a lateral source is handled only in an inner or left join")
+        self.add(item, entry, None)
+        kind = "lateral" if item.kind == "inner" else "left lateral"
+        self.joins[-1] = Join(entry.source, kind, (rows, *self.joins[-1].on))
 
     def _using(self, item: Item, entry: Entry) -> list[Term]:
         scope, join = self._scope, item.join

@@ -25,6 +25,13 @@ def is_joined_subselect(node: exp.Expr) -> bool:
     return isinstance(node.parent, exp.Join) and node.arg_key == "this"
 
 
+def is_source(node: exp.Expr) -> bool:
+    """Whether a query is a subselect in FROM, or a CTE."""
+    while isinstance(node.parent, exp.Subquery):
+        node = node.parent
+    return isinstance(node.parent, exp.From | exp.Join | exp.CTE) and node.arg_key == "this"
+
+
 def is_named(select: exp.Select) -> bool:
     """False for a subquery in an expression, and for a set operation's later operands."""
     node: exp.Expr = select
@@ -75,14 +82,14 @@ def check_outer_order(node: exp.Expr, statement: Statement) -> None:
 def names_read_by(select: exp.Select) -> set[str] | None:
     """Every name that a SELECT may read from its sources, in lower case. None if it reads all."""
 
-    def is_source(node: exp.Expr) -> bool:
+    def is_own_source(node: exp.Expr) -> bool:
         holder = node.parent
         is_joined = node.arg_key == "this" and isinstance(holder, exp.From | exp.Join)
         is_own = holder is not None and holder.parent is select
         return (is_joined and is_own) or (node.arg_key == "with_" and holder is select)
 
     names = set()
-    for node in select.walk(prune=is_source):
+    for node in select.walk(prune=is_own_source):
         is_star = isinstance(node, exp.Star) and not isinstance(node.parent, exp.Anonymous)
         if is_star or (isinstance(node, exp.Join) and node.method) or isinstance(node, exp.Lateral):
             return None

@@ -9,7 +9,7 @@ from functools import lru_cache
 from sqlglot import exp
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.blocks import Block, Join, Outer, Query, SetOperation, Source
+from dbt_aggaware.sql.blocks import LATERAL, WHOLE, Block, Join, Outer, Query, SetOperation, Source
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.nested_keys import with_nested_keys_aggregated
 from dbt_aggaware.sql.terms import (
@@ -69,20 +69,25 @@ class Printer:
         outputs = {name.lower() for name in names if name}
         self._aliases, self._taken = dict(self._aliases), set(self._taken)
         everything = subterms([*block.row_terms(), *block.result_terms()])
-        is_alone = len(block.joins) == 1
+        is_alone = len(block.joins) == 1 and not block.joins[0].source.is_function
         for term in everything:
             if term.op in ("outer", "subquery"):
                 is_alone = False
                 self._taken.update(_written_aliases(term))
         unfit = outputs.union(name.lower() for j in block.joins for name in j.source.types or ())
         for join in block.joins:
-            alias, number = join.source.alias, 1
-            while alias.lower() in self._taken or (alias.lower() in unfit and join.source.types):
+            source, alias, number = join.source, join.source.alias, 1
+            is_whole = source.is_function and source.column(WHOLE) in everything
+            while alias.lower() in self._taken or (
+                alias.lower() in unfit and (source.types or is_whole)
+            ):
                 number += 1
-                alias = f"{join.source.alias}_{number}"
-            if alias != join.source.alias and join.source.types is None and not join.source.cte:
+                alias = f"{source.alias}_{number}"
+            if alias != source.alias and source.types is None and not source.cte:
                 # A table function's one column may be named after its alias.
-                raise Miss("the alias {} is used twice", join.source.alias)
+                read = {t.value[1] for t in everything if t.op == "column" and t.value[0] is source}
+                if read != {WHOLE}:
+                    raise Miss("the alias {} is used twice", source.alias)
             self._taken.add(alias.lower())
             self._aliases[join.source] = self._dialect.quote(alias)
         self._bare = block.joins[0].source if is_alone else None
@@ -99,7 +104,11 @@ class Printer:
             self._output(n, output.term) for n, output in zip(names, block.outputs, strict=True)
         ]
         positions = {o.term: str(i) for i, o in reversed(list(enumerate(block.outputs, 1)))}
-        lines = ["SELECT DISTINCT" if block.distinct else "SELECT", indented(",\n".join(outputs))]
+        select, qualify = "SELECT DISTINCT" if block.distinct else "SELECT", block.qualify
+        if block.distinct_on:
+            firsts = ", ".join(positions.get(key) or self._key(key) for key in block.distinct_on)
+            select, qualify = f"SELECT DISTINCT ON ({firsts})", qualify[:-1]
+        lines = [select, indented(",\n".join(outputs))]
         if block.keys == () and not (
             block.grouping_sets or contains(block.result_terms(), "aggregate")
         ):
@@ -119,14 +128,14 @@ class Printer:
             clauses.append("GROUP BY " + ", ".join(keys))
         clauses += [
             self._conditions("HAVING", block.having),
-            self._conditions("QUALIFY", block.qualify),
+            self._conditions("QUALIFY", qualify),
         ]
         if block.order:
             if block.distinct:
                 _check_order_is_shown(block, names)
             keys = [(positions.get(key) or self._key(key)) + way for key, way in block.order]
             clauses.append("ORDER BY " + ", ".join(keys))
-        if self._bare and not self._needs_alias(self._bare, [*outputs, *clauses]):
+        if self._bare and not self._needs_alias(self._bare, [select, *outputs, *clauses]):
             tables = [f"FROM {self._source(self._bare, is_aliased=False)}"]
         return "\n".join(filter(None, [*lines, *tables, *clauses, block.limit]))
 
@@ -166,13 +175,18 @@ class Printer:
         source, kind, on = block.joins[position]
         if position == 0:
             return f"FROM {self._source(source)}"
-        if kind == "inner" and not block.is_rigid:
-            on = self._take_join_conditions(block.joins[: position + 1], where)
+        if kind in LATERAL:
+            rows = on[0].value.format(*map(self.term, on[0].args))
+            table, kind, on = self._aliased(rows, source), LATERAL[kind], on[1:]
+        else:
+            table = self._source(source)
+            if kind == "inner" and not block.is_rigid:
+                on = self._take_join_conditions(block.joins[: position + 1], where)
         if kind == "inner" and not on:
-            return f"CROSS JOIN {self._source(source)}"
+            return f"CROSS JOIN {table}"
         words = self._dialect.semi_join if kind in ("semi", "anti") else "{} JOIN"
         words = "JOIN" if kind == "inner" else words.format(kind.upper())
-        return f"{words} {self._source(source)} {self._conditions('ON', on or (TRUE,))}"
+        return f"{words} {table} {self._conditions('ON', on or (TRUE,))}"
 
     @staticmethod
     def _take_join_conditions(joins: tuple[Join, ...], where: list[Term]) -> tuple[Term, ...]:
@@ -192,22 +206,25 @@ class Printer:
             if project.lower() in self._taken - {alias.lower()}:
                 raise Miss("the alias {} hides the project of that name", project)
         if source.name and self._may_name(source):
-            listed = (
-                ", ".join(map(self._dialect.quote, source.types or ())) if source.renames else ""
-            )
-            if listed:
-                return f"{source.name} AS {alias} ({listed})"
+            if source.renames or source.is_function:
+                return self._aliased(source.name, source)
             own = self._dialect.quote(source.table.relation.name) if source.table else source.name
             return f"{source.name} AS {alias}" if is_aliased and alias != own else source.name
         if source.query is None or source.types is None:
             raise Miss("{} is not visible where the rewrite would stand", source.name or "")
         return f"{_parenthesised(self.query(source.query, list(source.types)))} AS {alias}"
 
+    def _aliased(self, rows: str, source: Source) -> str:
+        listed = ", ".join(map(self._dialect.quote, source.types or ())) if source.renames else ""
+        return f"{rows} AS {self._aliases[source]}" + (f" ({listed})" if listed else "")
+
     def term(self, term: Term, least: int = _OR) -> str:
         """`least` is the loosest kind of operator that may stand here without parentheses."""
         op, value, args = term
         if op == "column":
             source, name = value
+            if name == WHOLE:
+                return self._aliases.get(source) or self._dialect.quote(source.alias)
             is_bare = (
                 source is self._bare and name.lower() not in self._clashing
             ) or source not in self._aliases
@@ -284,6 +301,8 @@ class Printer:
                 return _ATOM, ".".join(map(self._dialect.quote, value.written))
             case "outer":
                 return _ATOM, self._outers.get(value, "<outer value>")
+            case "clock":
+                return _ATOM, value
             case "refused":
                 raise value
             case "parameter":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from dbt_aggaware.sql.blocks import Block, Nested, Outer, Query, Source, blocks_of
+from dbt_aggaware.sql.blocks import WHOLE, Block, Nested, Outer, Query, Source, blocks_of
 from dbt_aggaware.sql.expressions import TermBuilder
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.miss import Miss
@@ -168,8 +168,16 @@ class Scope(TermBuilder):
 
     def _of_unknown_table(self, node: exp.Column, written: str) -> tuple[str, Term]:
         unknown = [entry for entry in self.entries if entry.names is None]
-        is_row = any(entry.key == self.statement.key(node.this) for entry in self.entries)
-        if len(unknown) != 1 or node.args.get("table") or is_row or not self.is_closed():
+        rows = [entry for entry in self.entries if entry.key == self.statement.key(node.this)]
+        if (
+            len(unknown) == 1
+            and rows == unknown
+            and rows[0].source.is_function
+            and not node.table
+            and self.is_closed()
+        ):
+            return self.dialect.stored(written, node.this.quoted), rows[0].source.column(WHOLE)
+        if len(unknown) != 1 or node.args.get("table") or rows or not self.is_closed():
             raise Miss("the catalog knows no column {}", node.sql())
         name = self.dialect.stored(written, node.this.quoted)
         return name, unknown[0].source.column(name)
@@ -221,11 +229,11 @@ class Scope(TermBuilder):
         lifted = replace(term, lambda each: actual[each.value] if each.op == "outer" else None)
         return self._as_outer(lifted)
 
-    def subquery(self, node: exp.Expr, as_set: bool = False) -> Term:
+    def subquery(self, node: exp.Expr, as_set: bool = False, as_rows: bool = False) -> Term:
         correlation = Correlation(self._for_subquery, lifts=True)
         query = self._bind(node, correlation)
         used = outers_in(query)
-        if not (as_set or used) and (constant := _constant_of(query)):
+        if not (as_set or as_rows or used) and (constant := _constant_of(query)):
             return constant
         pairs = [(term, outer) for term, outer in correlation.outers.items() if outer in used]
         nested = Nested(query, tuple(outer for _, outer in pairs), as_set)

@@ -18,6 +18,7 @@ from dbt_aggaware.sql.terms import (
     built_from,
     conjuncts,
     contains,
+    operation,
     subterms,
 )
 from dbt_aggaware.sql.unused import is_one_value_per_row, refused
@@ -46,12 +47,19 @@ def bind_clauses(
     scope.keys = keys
     having, qualify = _condition(select, "having", scope), _condition(select, "qualify", scope)
     order = _order(args["order"], scope, outputs) if args.get("order") else ()
+    if (distinct := args.get("distinct")) and distinct.args.get("on"):
+        scope.clause = "order"
+        on = distinct.args["on"].expressions
+        qualify.append(operation("distinct on", *(_sort_key(n, scope, outputs) for n in on)))
+        distinct = None
     if keys is None and scope.has_aggregates:
         keys = ()
-    if distinct := args.get("distinct"):
-        allow_only(distinct, ())
     has_limit = args.get("limit") or args.get("offset")
-    limit = scope.statement.select_spans(select)[1] if has_limit else ""
+    limit = (
+        (scope.statement.top(select) or scope.statement.select_spans(select)[1])
+        if has_limit
+        else ""
+    )
     block = Block(
         tuple(joins), outputs, tuple(where), keys, grouping_sets,
         tuple(having), tuple(qualify), bool(distinct), order, limit,
@@ -146,7 +154,7 @@ def _expand_star(item: exp.Expr, scope: Scope) -> list[Output]:
         entries, item = [scope.entry_for(item)], item.this
     elif scope.shared:
         raise Miss("warehouses order the columns of * with USING differently")
-    allow_only(item, ("except_",))
+    allow_only(item, ("except_", "replace"))
     left_out = item.args.get("except_") or ()
     if any(not isinstance(column, exp.Column) or column.table for column in left_out):
         raise Miss("* with a qualified EXCEPT is not handled")
@@ -156,6 +164,16 @@ def _expand_star(item: exp.Expr, scope: Scope) -> list[Output]:
         if entry is None or entry.names is None:
             raise Miss("* covers a table whose columns the catalog does not know")
         outputs += [Output(*scope.column_of(entry, k)) for k in entry.names if k not in excluded]
+    scope.passes_through = False
+    for alias in item.args.get("replace") or ():
+        given = alias.args.get("alias")
+        name = given and scope.dialect.stored(spelling(given), given.quoted)
+        places = [at for at, output in enumerate(outputs) if output.name == name]
+        if len(places) != 1:
+            raise Miss("* REPLACE must spell the name of just one column")
+        outputs[places[0]] = Output(name, scope.term(alias.this))
+        # Warehouses differ on whether later clauses see the column or what replaces it.
+        scope.aliases[scope.dialect.fold(name)] = None
     return outputs
 
 
@@ -183,7 +201,8 @@ def _grouping(
     group: exp.Group, scope: Scope, outputs: tuple[Output, ...]
 ) -> tuple[tuple[Term, ...] | None, str | None]:
     scope.clause = "group"
-    allow_only(group, ("expressions", "all"))
+    with_rollup = group.args.get("rollup") == [exp.Rollup()]
+    allow_only(group, ("expressions", "all", "rollup") if with_rollup else ("expressions", "all"))
     if group.args.get("all") is False:
         raise Miss("GROUP BY DISTINCT is not handled")
     if group.args.get("all"):
@@ -208,7 +227,8 @@ def _grouping(
         )
         return f"{{{keys.setdefault(key, len(keys))}}}"
 
-    clause = listing(group.expressions, False)
+    clause = listing(group.expressions, with_rollup)
+    clause = f"ROLLUP ({clause})" if with_rollup else clause
     if "(" not in clause:
         return tuple(keys), None
     if scope.dropped_cast:
@@ -244,6 +264,9 @@ def _order(
         if isinstance(node, exp.Var) and node.name.upper() == "ALL":
             items += [(output.term, direction) for output in outputs]
             continue
-        term = _by_position(node, outputs) or _by_name(node, scope, outputs) or scope.term(node)
-        items.append((term, direction))
+        items.append((_sort_key(node, scope, outputs), direction))
     return tuple(items)
+
+
+def _sort_key(node: exp.Expr, scope: Scope, outputs: tuple[Output, ...]) -> Term:
+    return _by_position(node, outputs) or _by_name(node, scope, outputs) or scope.term(node)

@@ -100,13 +100,31 @@ class Statement:
         if is_operand:
             expected = self._clauses_after(select)
             limits = [at for at, kind in enumerate(kinds) if kind in _LIMITS or kind is _T.ORDER_BY]
-        if len(limits) != expected:
-            raise Miss("it has TOP, or a name that reads like LIMIT or OFFSET")
+        if len(limits) != expected - bool(self.top(select)):
+            raise Miss("it has a name that reads like LIMIT or OFFSET")
         end = self._end_of(tokens[limits[0] - 1 if limits else -1][0])
         limit = (
             self.text[tokens[limits[0]][1].start : self._end_of(tokens[-1][0])] if limits else ""
         )
         return (self._tokens[first].start, end), "" if is_operand else limit
+
+    def top(self, select: exp.Select) -> str:
+        """The SELECT's `TOP n`, as a LIMIT."""
+        if not select.args.get("limit"):
+            return ""
+        at = self._after_quantifier(select)
+        if self._tokens[at].token_type is not _T.TOP:
+            return ""
+        count = self._tokens[at + 1]
+        if count.token_type is not _T.NUMBER or select.args.get("offset"):
+            raise Miss("only TOP with a plain number is handled")
+        allow_only(select.args["limit"], ("expression",))
+        return f"LIMIT {count.text}"
+
+    def _after_quantifier(self, select: exp.Select) -> int:
+        at = self._keyword_of(select) + 1
+        at += self._tokens[at].token_type in (_T.DISTINCT, _T.ALL)
+        return self._closing[at + 1] + 1 if self._tokens[at].token_type is _T.ON else at
 
     def _from_before(self, index: int) -> int:
         """DuckDB lets FROM come before SELECT."""
@@ -128,9 +146,7 @@ class Statement:
         return count
 
     def output_spans(self, select: exp.Select) -> list[Span]:
-        first = self._keyword_of(select) + 1
-        if self._tokens[first].token_type in (_T.DISTINCT, _T.ALL):
-            first += 1
+        first = self._after_quantifier(select) + 2 * bool(self.top(select))
         spans, start, last = [], first, first
         for index, token in self._at_top_level(first):
             kind, before = token.token_type, self._tokens[index - 1].token_type

@@ -19,6 +19,8 @@ aggregate               Aggregate        filter, arguments
 clause                  template         its holes      an argument with ORDER BY, DESC...
 window                  (Aggregate, how many args are its own, template of OVER)
 subquery                Nested           the values of its outer terms
+distinct on                              keys           only as the last term of QUALIFY
+rows                    template         its holes      a lateral source, first in its join's ON
 refused                 Miss                            an output that must stay unread
 """
 

@@ -7,20 +7,24 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.grains import GRAINS, common
+from dbt_aggaware.sql.grains import GRAINS, MONTHS, common
 from dbt_aggaware.sql.inference import type_of
-from dbt_aggaware.sql.terms import Term
+from dbt_aggaware.sql.terms import ONE, Term
 
 _GRAIN_OF_PART = {
     **{grain: grain for grain in GRAINS if grain != "second"},
     **dict.fromkeys(("day_of_week", "iso_day_of_week", "session_day_of_week"), "day"),
-    **dict.fromkeys(("day_of_year", "day_name", "date"), "day"),
+    **dict.fromkeys(("day_of_year", "day_name", "date", "other_week"), "day"),
     # These weeks are numbered afresh on the first of January, in the middle of one.
-    **dict.fromkeys(("sunday_week", "monday_week", "session_week"), "day"),
+    **dict.fromkeys(("sunday_week", "monday_week", "session_week", "session_week_year"), "day"),
     **dict.fromkeys(("iso_year", "iso_year_week"), "week"),
     **dict.fromkeys(("month_name", "month_end"), "month"),
 }
-_STEPS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
+STEPS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
+
+_BINS = ("date_bin", "time_bucket", "time_slice")
+_MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d(?: 00:00(?::00)?)?")
+_SIMPLE_INTERVAL = re.compile(r"(-?\d{1,15}) (\w+?)s?")
 
 
 class Reading(NamedTuple):
@@ -60,17 +64,20 @@ def reading_of(term: Term, dialect: Dialect) -> Reading | None:
         if name in dialect.to_date:
             return Reading(0, "day", truncates=True)
         return _part(0, dialect.parts.get(name))
+    if name in _BINS:
+        return _bin(term, dialect)
     if len(args) != 2:
         return None
+    if name == "last_day":
+        grain = unit_of(args[1], dialect)
+        return Reading(0, grain if grain in MONTHS else "day")
     if op == "extract" or name == "date_part":
         return _part(1, unit_of(args[0], dialect, "extract"))
-    if name == "time_bucket" and args[0].op == "interval" and args[0].args[0].op == "number":
-        is_one = args[0].args[0].value == "1"
-        has_no_zone = type_of(args[1], dialect).kind in ("date", "timestamp")
-        return Reading(1, args[0].value, truncates=is_one) if has_no_zone else None
     if name in dialect.truncations:
         unit, position = dialect.truncations[name]
         grain = unit_of(args[unit], dialect, name)
+        if grain in ("iso_year", "other_week"):
+            return Reading(position, _GRAIN_OF_PART[grain])
         return Reading(position, grain, truncates=True) if grain and grain in GRAINS else None
     if name in dialect.formats:
         pattern, position = dialect.formats[name]
@@ -80,6 +87,40 @@ def reading_of(term: Term, dialect: Dialect) -> Reading | None:
         grain = _grain_of_pattern(args[pattern].value, dialect) if is_literal else None
         return Reading(position, grain) if grain else None
     return None
+
+
+def _bin(term: Term, dialect: Dialect) -> Reading | None:
+    """Bins that are some whole units wide, and are counted from the start of such a unit."""
+    _, name, args = term
+    if name == "time_slice" and len(args) in (3, 4) and args[1].op == "number":
+        unit = unit_of(args[2], dialect)
+        return (
+            Reading(0, unit if unit in STEPS else "day")
+            if unit in (*STEPS, "session_week")
+            else None
+        )
+    width = spelt_interval(args[0]) or args[0] if args else None
+    if not width or width.op != "interval" or width.args[0].op != "number":
+        return None
+    if len(args) == 2 and name == "time_bucket":
+        has_no_zone = type_of(args[1], dialect).kind in ("date", "timestamp")
+        return Reading(1, width.value, truncates=width.args[0] == ONE) if has_no_zone else None
+    if len(args) != 3 or name != "date_bin" or type_of(args[1], dialect).kind != "timestamp":
+        return None
+    is_typed = args[2].op == "cast" and args[2].value.kind in ("date", "timestamp")
+    origin = args[2].args[0] if is_typed else args[2]
+    is_midnight = origin.op == "string" and _MIDNIGHT.fullmatch(origin.value)
+    return Reading(1, common(width.value, "day")) if is_midnight else None
+
+
+def spelt_interval(text: Term) -> Term | None:
+    """`'30 days'`, or Looker's `-29 || ' day'`."""
+    pieces = text.args if text.value == "{0} || {1}" else (text,)
+    if any(piece.op not in ("string", "number") for piece in pieces):
+        return None
+    match = _SIMPLE_INTERVAL.fullmatch("".join(piece.value for piece in pieces).lower())
+    is_simple = match and match[2] in STEPS
+    return Term("interval", match[2], (Term("number", match[1]),)) if match and is_simple else None
 
 
 def _part(position: int, part: str | None) -> Reading | None:
@@ -119,12 +160,20 @@ def shift_of(term: Term, dialect: Dialect) -> Shift | None:
         unit = "week" if unit == "session_week" else unit
     elif unit is None and amount.op == "interval":
         unit, amount = amount.value, amount.args[0]
+    elif (
+        unit is None and amount.op == "*" and (one := next(filter(_is_one_unit, amount.args), None))
+    ):
+        unit, amount = one.value, amount.args[1 - amount.args.index(one)]
     elif unit is None and subject.kind == "date" and type_of(amount, dialect).kind == "integer":
         unit = "day"
-    if not isinstance(unit, str) or unit not in _STEPS:
+    if not isinstance(unit, str) or unit not in STEPS:
         return None
     is_whole = type_of(amount, dialect).kind == "integer"
     return Shift(position, amount, unit, sign, subject.kind == "timestamp", is_whole)
+
+
+def _is_one_unit(term: Term) -> bool:
+    return term.op == "interval" and term.args == (ONE,)
 
 
 def interval_of(shift: Shift) -> tuple[int, str] | None:

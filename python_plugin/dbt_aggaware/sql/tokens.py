@@ -84,7 +84,8 @@ class Prepared:
         if before.token_type is _T.DOT:
             name = f"{self._tokens[index - 2].text.lower()}.{name}"
         is_type = before.token_type in (_T.DCOLON, _T.ALIAS)
-        is_name = not is_type and token.token_type not in _NEVER_FUNCTIONS
+        is_of_star = name == "replace" and before.token_type in (_T.STAR, _T.R_PAREN)
+        is_name = not (is_type or is_of_star) and token.token_type not in _NEVER_FUNCTIONS
         if is_name and name in self._dialect.functions:
             token.token_type = _T.VAR
             token.text += " "

@@ -25,7 +25,7 @@ def is_one_value_per_row(node: exp.Expr, dialect: Dialect) -> bool:
         if isinstance(each, exp.Anonymous):
             name = each.name.lower().rstrip()
             is_scalar = dialect.synonyms.get(name, name) not in dialect.aggregate_names
-            if not (is_scalar and name in dialect.functions - dialect.row_functions):
+            if not (is_scalar and name in dialect.functions and name not in dialect.row_functions):
                 return False
         elif isinstance(each, exp.Query | exp.Star | exp.Unnest | exp.Window | exp.Placeholder) or (
             isinstance(each, exp.Func) and not isinstance(each, _SCALAR_NODES)

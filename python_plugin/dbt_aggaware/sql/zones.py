@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 _UTC = frozenset({"utc", "etc/utc", "gmt", "etc/gmt", "z", "+00:00", "uct", "zulu"})
 _YEARS_CHECKED = (1990, 2038)
+_FIRST_CHECKED = datetime(1970, 1, 1)
 
 
 def is_utc(zone: str | None) -> bool:
@@ -47,6 +48,32 @@ def _rules_of(name: str) -> ZoneInfo | None:
         return ZoneInfo(name)
     except (LookupError, ValueError, OSError):
         return None
+
+
+@cache
+def whole_hours_since(name: str) -> datetime | None:
+    """From when a zone's hours are UTC's: its offset is whole hours, and changes on the hour.
+
+    Warehouses read names with no slash, such as EST and UTC+3, each in its own way.
+    """
+    rules = _rules_of(name) if "/" in name else None
+    if rules is None:
+        return _FIRST_CHECKED if is_utc(name) else None
+
+    def offset(second: int) -> timedelta:
+        return datetime.fromtimestamp(second, rules).utcoffset() or timedelta()
+
+    last = (_YEARS_CHECKED[1] - _FIRST_CHECKED.year) * 366
+    for day in range(last, -2, -1):
+        start, end = day * 86400, (day + 1) * 86400
+        changes = offset(start) != offset(end)
+        if offset(start).seconds % 3600 or (
+            changes
+            and all(offset(at - 1) == offset(at) for at in range(start + 3600, end + 1, 3600))
+        ):
+            since = _FIRST_CHECKED + timedelta(days=day + 3)
+            return since if since.year < 2020 else None
+    return _FIRST_CHECKED
 
 
 def _gain(reading: datetime, rules: ZoneInfo) -> timedelta:

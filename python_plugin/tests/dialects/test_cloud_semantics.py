@@ -83,7 +83,7 @@ def test_bigquerys_weeks_start_where_the_query_says():
     assert refusal(weekly, sql.format("week"))
     daily = by_shop("bigquery", day=("date(naive)", "DATE"))
     sql = "select date_trunc(date(naive), week(friday)) as w, count(*) as n from sales group by 1"
-    assert "DATE_TRUNC(day, WEEK(FRIDAY))" in routed(daily, sql)
+    assert "DATE_TRUNC(DATE(CAST(day AS DATETIME)), WEEK(FRIDAY))" in routed(daily, sql)
 
 
 def test_bigquery_knows_a_grouped_expression_only_as_a_whole_output():

@@ -51,4 +51,8 @@ def test_case(shop, boxes, catalog, expected, label, sql):
     only = [name for name, _ in catalog if name != "setup"] if expected == "unions" else None
     rewrite = box.routes(sql, only=only, ordered=bool(re.search(r"order by [^()]*$", sql)))
     tables = {table.name for table in sqlglot.parse_one(rewrite.sql, "duckdb").find_all(exp.Table)}
-    assert ("sales" in tables) == (expected == "unions"), rewrite.sql
+    is_guarded = "current_setting('TimeZone')" in rewrite.sql
+    reads_base = "sales" in tables or (
+        "visits" in tables and rewrite.sql.count("UNION") > is_guarded
+    )
+    assert reads_base == (expected == "unions"), rewrite.sql

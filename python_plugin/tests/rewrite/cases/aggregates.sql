@@ -130,3 +130,42 @@ select shop_id, qty, count(*) as n, count(*) filter (where id < 0) as void from 
 select sum(case when id < 0 then shop_id * 2147483647 end) as a from sales;
 -- routes: a number under AND becomes a truth value
 select qty and true as has_any, count(*) as n from sales group by 1;
+
+-- rollup: marked
+select status, shop_id, grouping(status, shop_id) as level, count(*) as n, sum(price) as revenue, count(distinct buyer) as buyers
+from sales group by cube (status, shop_id);
+
+-- routes: one of a cube's sets, beside the NULLs of the others
+select status, count(*) as n, count(distinct buyer) as buyers from sales group by 1;
+-- routes: a cube's grand total
+select count(distinct buyer) as buyers, sum(price) as r from sales;
+-- routes: other grouping sets from a cube's finest
+select lower(status) as state, shop_id, count(*) as n from sales group by rollup (1, 2);
+-- routes: a cube on the padded side
+select h.id, count(*) as n, sum(price) as r from shops h left join sales s on s.shop_id = h.id and status is null group by 1;
+
+-- rollup: twice
+select status, shop_id, grouping(status) as level, count(*) as n from sales group by grouping sets ((status), (status, shop_id), ());
+
+-- routes: the one set that its mark tells apart
+select count(*) as n from sales;
+-- stays: does not keep status
+select status, count(*) from sales group by 1;
+
+-- rollup: by_status
+select status, shop_id, count(*) as n, sum(price) as revenue from sales group by 1, 2;
+
+-- routes: the first group of each key
+select distinct on (shop_id) shop_id, status, count(*) as n from sales group by 1, 2 order by shop_id, n desc, status;
+-- routes: the first row of each key
+select distinct on (1) shop_id as shop, upper(status) from sales order by 1, status desc;
+-- routes: a filter outside DISTINCT ON stays outside
+select n from (select distinct on (shop_id) shop_id, status, count(*) as n from sales group by 1, 2 order by 1, 3, 2) where status <> 'paid';
+-- routes: an element of a list
+select string_split(status, 'a')[1] as head, string_split(status, 'a')[-1] as tail, count(*) as n from sales group by all;
+-- routes: a star that replaces a column
+select status, sum(price) as r from (select * replace (lower(status) as status) from sales) group by 1;
+-- routes: COUNT_IF of a pattern
+select count_if(status like 'o%') as n from sales;
+-- stays: reads single rows
+select count(*) over () from sales;

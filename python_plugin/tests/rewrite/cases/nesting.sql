@@ -78,3 +78,29 @@ select shop_id, sum(n) as n from fine group by 1;
 
 -- routes: a rollup of a rollup
 select shop_id, count(*) as n from sales group by 1;
+
+-- rollup: by_keys
+select sold_at::date as day, shop_id, status, count(*) as n, sum(price) as revenue, sum(qty) as units, max(price) as top from sales group by 1, 2, 3;
+
+-- routes: the elements of a key
+select t.piece, sum(price) as r from sales, unnest(string_split(status, 'e')) as t (piece) group by 1;
+-- routes: rows that a key counts out
+select g.i, count(*) as n from sales s left join lateral generate_series(3, s.shop_id) as g (i) on true group by 1;
+-- routes: a lateral subselect
+select x.area, count(*) as n from sales s join lateral (select area from shops where id > s.shop_id order by id limit 2) as x on x.area > 20 group by 1;
+-- routes: a list as a table
+select k.name, sum(price) as r from unnest(['paid', 'none']) as k (name) left join sales on status = k.name group by 1;
+-- routes: a function's whole row, named like one of the rollup's columns
+select day, sum(price) as r from generate_series(1, 2) as day, sales group by 1;
+-- routes: a subselect with a join, on the padded side
+select i.id, x.region, count(*) as n, sum(x.price) as r
+from items i left join (select s.shop_id, s.price, h.region from sales s join shops h on h.id = s.shop_id) as x on x.shop_id = i.id group by 1, 2;
+-- routes: a subselect that is sorted to no effect
+select status, sum(price) as r from (select * from sales order by id) group by 1;
+-- routes: operands that fill each other's columns
+select shop_id, sum(r) as r, sum(u) as u, max(r) as top
+from (select shop_id, price as r, null as u from sales union all select shop_id, 0, qty from sales) group by 1;
+-- stays: does not keep
+select g.i, count(*) from sales s, generate_series(1, s.qty) as g (i) group by 1;
+-- stays: single rows
+select list(status) from (select * from sales order by id);

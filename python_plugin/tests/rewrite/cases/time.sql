@@ -93,3 +93,49 @@ select count(*) as n from visits where seen >= '2024-11-03 02:00';
 select count(*) as n from visits where seen >= '2024-11-03 01:00';
 -- same: a time that the clock skips
 select count(*) as n from visits where seen >= '2024-03-10 02:30';
+
+-- setup:
+create table visits as select sold_at::timestamptz as seen, sold_at as naive from sales union all values (timestamptz '1850-01-01 07:55+00', timestamp '1850-01-01 23:10'), ('infinity', 'infinity');
+-- rollup: utc_hours
+select date_trunc('hour', seen) as hour, date_trunc('hour', naive) as naive_hour, count(*) as n from visits group by 1, 2;
+
+-- unions: UTC's hours make another zone's days, since that zone has had whole hours
+select (seen at time zone 'America/Los_Angeles')::date as day, count(*) as n from visits group by 1;
+-- unions: a time with no zone, moved from UTC
+select date_trunc('day', timezone('Europe/Berlin', naive at time zone 'UTC')) as day, count(*) as n from visits group by 1;
+-- routes: a filter keeps out the old times
+select (naive at time zone 'UTC' at time zone 'America/New_York')::date as day, count(*) as n from visits
+where naive >= '2024-01-01' group by 1;
+-- routes: a bound in another zone
+select count(*) as n from visits where seen >= timestamp '2024-03-11' at time zone 'America/New_York';
+-- routes: the start of a time as text
+select left(naive::text, 7) as month, substr(naive::text, 1, 10) as day, count(*) as n from visits group by 1, 2;
+-- routes: a bucket's width as text, and a bound that is parsed
+select time_bucket('6 hours', naive) as part, count(*) as n from visits
+where naive >= strptime('20240105', '%Y%m%d') and naive < today() - 2 * interval 1 month group by 1;
+-- stays: cuts across
+select (seen at time zone 'Asia/Kolkata')::date, count(*) from visits group by 1;
+-- stays: cuts across
+select (seen at time zone 'Australia/Lord_Howe')::date, count(*) from visits group by 1;
+-- stays: cuts across
+select left(naive::text, 16), count(*) from visits group by 1;
+
+-- setup:
+insert into sales (id, shop_id, qty, sold_at) values (900, 1, 1, 'infinity'), (901, 1, 1, '-infinity');
+-- rollup: by_parts
+select year(sold_at) as year, month(sold_at)::int as month, count(*) as n from sales group by 1, 2;
+
+-- routes: a year and a month make a bucket
+select date_trunc('quarter', sold_at) as q, count(*) as n from sales where sold_at >= '2024-02-01' and sold_at < '2025-01-01' group by 1;
+-- unions: an infinite time has no parts
+select date_trunc('month', sold_at) as month, count(*) as n from sales group by 1;
+-- unions: nor does an open range leave it out
+select count(*) as n from sales where sold_at >= '2024-02-01';
+
+-- rollup: by_quarter
+select year(sold_at) as year, quarter(sold_at) as quarter, count(*) as n from sales group by 1, 2;
+
+-- routes: a year and a quarter make a bucket
+select count(*) as n from sales where sold_at >= '2024-04-01' and sold_at < '2024-07-01';
+-- stays: cuts across
+select month(sold_at), count(*) from sales group by 1;
