@@ -63,6 +63,7 @@ class Advice:
     models: list[Model] = field(default_factory=list)
     existing: dict[str, int | None] = field(default_factory=dict)
     """Their rows."""
+    unbuilt: set[str] = field(default_factory=set)
     uses: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     covered: dict[str, str] = field(default_factory=dict)
     misses: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
@@ -191,6 +192,7 @@ class Advisor:
         advice.models.sort(key=lambda model: -advice.uses[model.name].saved)
         existing, tables = self._catalog.rollups, self._catalog.tables
         advice.existing = {rollup.name: tables[rollup.relation].rows for rollup in existing}
+        advice.unbuilt = {rollup.name for rollup in existing if not rollup.built_at}
         advice.covered = covered_rollups(with_models(self._catalog, advice.models), existing)
 
     def _counting(self, task: str, items: Sequence[T]) -> Iterator[T]:

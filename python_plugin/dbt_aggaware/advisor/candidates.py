@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,14 +13,17 @@ from numpy.typing import NDArray
 from dbt_aggaware.advisor.lattice import MOST_KEYS, Lattice, grain_of, serves
 from dbt_aggaware.advisor.needs import Need
 from dbt_aggaware.advisor.sizes import Sample, survey
-from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Proposal, Star
+from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Proposal, Slice, Star
 from dbt_aggaware.sql.grains import nests
 from dbt_aggaware.sql.printer import show
-from dbt_aggaware.sql.terms import ROW_COUNT
+from dbt_aggaware.sql.terms import ONE, ROW_COUNT
 from dbt_aggaware.warehouse.connection import Connection
 
 T = TypeVar("T")
 
+MOST_SLICES = 4
+SPARE_SLICES = 2
+"""Under how many conditions a rollup holds spare copies of its commonest measures."""
 MOST_MEASURES = 200
 SPARE_MEASURES = 30
 """How many of the table's commonest measures a rollup holds, whether or not its queries ask."""
@@ -63,7 +67,7 @@ class Candidates:
     ) -> None:
         """`usual` are measures that other queries take of the same base."""
         self.star = star
-        keys = _by_weight((_with_origins(need.keys), w) for need, w in demand.items())
+        keys = _by_weight((_with_origins(need.keys_without()), w) for need, w in demand.items())
         keys = keys[: 2 * MOST_KEYS]
         measures = _by_weight((_with_companions(need.measures), w) for need, w in demand.items())
         measures = list(dict.fromkeys([*measures, *usual]))
@@ -71,7 +75,7 @@ class Candidates:
         runnable = [term for measure, term in terms.items() if measure.sketch is None]
         self._survey = survey(connection, star, list(map(star.term_of, keys)), runnable)
         self.measures = [m for m, term in terms.items() if term not in self._survey.failures]
-        self.base_rows = base_rows if len(star.joins) > 1 else self._survey.rows
+        self.base_rows = self._survey.rows if star.is_plain else base_rows
         self.largest = min(limit.rows, limit.share * self.base_rows)
 
         fitting = [key for key in keys if 0 < self._values(key) <= self.largest]
@@ -81,11 +85,16 @@ class Candidates:
         self._sample = Sample(connection, star, list(map(star.term_of, self._keys)))
         self.placed: dict[Need, Place] = {}
         self.obstacles: dict[Need, str] = {}
-        for need in demand:
-            self._place(need)
         self.sizes: dict[int, float] = {}
         self.counted: set[int] = set()
         self._estimates: dict[int, float] = {}
+        self._slices = _usual_slices(demand)
+        own = dict.fromkeys(self._grain(need.keys_without()) for need in demand)
+        totals = accumulate(self.estimate(grain) for grain in own if grain and self._fits(grain))
+        # Keys serve more and read better, so measures take over filters only to save scarce rows.
+        self._is_tight = any(rows > self.largest for rows in totals)
+        for need in demand:
+            self._place(need)
 
     def _values(self, key: Key) -> float:
         return self._survey.values.get(self.star.term_of(key), np.inf)
@@ -106,18 +115,31 @@ class Candidates:
             if key.made_from and all(origin in self._bits for origin in key.made_from):
                 yield grain_of(self._bits[origin] for origin in key.made_from), place
 
+    def _stored_for(self, keys: Iterable[Key]) -> list[Key]:
+        return [k for key in keys for k in ([key] if key in self._bits else key.made_from or [key])]
+
+    def _grain(self, keys: Iterable[Key]) -> int | None:
+        stored = self._stored_for(keys)
+        if any(key not in self._bits for key in stored):
+            return None
+        return self._lattice.completed(grain_of(self._bits[key] for key in stored))
+
+    def _fits(self, grain: int | None) -> bool:
+        return grain is not None and self.estimate(grain) <= self.largest
+
     def _place(self, need: Need) -> None:
         star, failures = self.star, self._survey.failures
-        keys = [
-            k for key in need.keys for k in ([key] if key in self._bits else key.made_from or [key])
-        ]
+        keys = need.keys_without()
+        if self._is_tight or not self._fits(self._grain(keys)):
+            keys = need.keys_without(self._slices)
+        keys, grain = self._stored_for(keys), self._grain(keys)
         lacking = [star.term_of(key) for key in keys if key not in self._bits]
         lacking += [m.term(star.dialect) for m in need.measures if m not in self.measures]
         if ROW_COUNT in failures:
             self.obstacles[need] = f"{star.source.alias} cannot be read: {failures[ROW_COUNT]}"
-        elif not lacking:
+        elif grain is not None and not lacking:
             self.placed[need] = Place(
-                self._lattice.completed(grain_of(self._bits[key] for key in keys)),
+                grain,
                 any(measure.kind == FINISHED for measure in need.measures),
                 max((measure.reading_cost for measure in need.measures), default=1),
             )
@@ -141,7 +163,7 @@ class Candidates:
         """Finds the candidates. Returns the grains that similar queries may want, with weights."""
         known: dict[int, float] = defaultdict(float)
         for need, weight in demand.items():
-            if need in self.placed and weight:
+            if need in self.placed and weight and not self.placed[need].is_exact:
                 known[self.placed[need].grain] += weight
         similar = {
             grain: novelty * w for grain, w in self._lattice.similar(known, effort // 2).items()
@@ -149,7 +171,7 @@ class Candidates:
         wanted = {g: known.get(g, 0) + similar.get(g, 0) for g in (*known, *similar)}
         self.sizes = self._lattice.explore(wanted, self.estimate, self.largest, effort)
         for place in self.placed.values():
-            if place.is_exact and self.estimate(place.grain) <= self.largest:
+            if place.is_exact and self._fits(place.grain):
                 self.sizes[place.grain] = self.estimate(place.grain)
         return similar
 
@@ -170,9 +192,9 @@ class Candidates:
 
     def proposal(self, grain: int, served: Iterable[Need]) -> Proposal:
         rows = round(self.sizes[grain])
-        answered = (
+        answered = [
             n for n in served if n in self.placed and self.placed[n].is_served_by([grain])[0]
-        )
+        ]
         wanted = {measure for need in answered for measure in need.measures}
         wanted.update(
             measure
@@ -183,7 +205,37 @@ class Candidates:
         stored = (self._keys[place] for place in self._lattice.essential(grain))
         keys = tuple(sorted(stored, key=lambda key: -self._values(key)))
         measures = tuple(measure for measure in self.measures if measure in wanted)
-        return Proposal(self.star, keys, measures, rows, self.base_rows)
+        sliced = dict.fromkeys(self._sliced(grain, answered, measures))
+        return Proposal(self.star, keys, (*measures, *sliced), rows, self.base_rows)
+
+    def _sliced(
+        self, grain: int, answered: Iterable[Need], measures: Sequence[Measure]
+    ) -> Iterator[Measure]:
+        """Copies of measures under the usual conditions for which `grain` has no keys."""
+        grains = {each: self._grain(each.keys) for each in self._slices}
+        lacking = [each for each, own in grains.items() if own is None or own & ~grain]
+        wanted = [(tuple(s for s in lacking if s in n.slices), n.measures) for n in answered]
+        spare = [m for m in measures if m.kind != FINISHED and not m.sketch]
+        likely = [each for each in lacking if grains[each] is not None and self._is_tight]
+        asked = _by_weight(([slices], 1) for slices, _ in wanted if slices)
+        for slices in list(dict.fromkeys([*asked, *zip(likely)]))[:SPARE_SLICES]:
+            wanted.append((slices, tuple(spare[: SPARE_MEASURES // SPARE_SLICES])))
+        for slices, copied in wanted:
+            conditions = tuple(each.condition for each in slices)
+            for measure in (Measure("count", ONE), *copied) if slices else ():
+                yield measure._replace(conditions=conditions)
+
+
+def _usual_slices(demand: Mapping[Need, float]) -> list[Slice]:
+    """The conditions that seldom vary: each is most of the filtering on its keys."""
+    weights: dict[Slice, float] = defaultdict(float)
+    totals: dict[tuple[Key, ...], float] = defaultdict(float)
+    for need, weight in demand.items():
+        for each in need.slices:
+            weights[each] += weight
+            totals[each.keys] += weight
+    usual = (each for each, weight in weights.items() if 2 * weight > totals[each.keys])
+    return sorted(usual, key=lambda each: -weights[each])[:MOST_SLICES]
 
 
 def _by_weight(uses: Iterable[tuple[Iterable[T], float]]) -> list[T]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dbt_aggaware.advisor.models import Model
-from dbt_aggaware.catalog.model import Catalog, Rollup, Table
+from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Table
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.rewriter import Rewriter
+from dbt_aggaware.sql.blocks import Output
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.terms import Term
 
@@ -25,11 +26,15 @@ def with_models(catalog: Catalog, models: Iterable[Model]) -> Catalog:
     for model in models:
         star, outputs = model.proposal.star, model.outputs
         relation = star.table.relation._replace(name=star.dialect.stored(model.name, quoted=False))
-        columns = {name: _type(term, star.dialect) for name, term in outputs if name}
-        tables[relation] = Table(relation, columns, model.proposal.rows, model.name)
+        tables[relation] = table_of(relation, outputs, model.proposal.rows, star.dialect)
         definition = star.select(outputs, map(star.term_of, model.keys.values()))
         rollups.append(Rollup(model.name, relation, definition, session=catalog.session))
     return replace(catalog, tables=tables, rollups=tuple(rollups))
+
+
+def table_of(relation: Relation, outputs: Iterable[Output], rows: int, dialect: Dialect) -> Table:
+    columns = {name: _type(term, dialect) for name, term in outputs if name}
+    return Table(relation, columns, rows, relation.name)
 
 
 def _type(term: Term, dialect: Dialect) -> str:

@@ -30,7 +30,7 @@ _HISTORIES = {
     "bigquery": _History(
         """
         select query, count(*), sum(total_slot_ms), sum(total_bytes_processed)
-        from {region}.INFORMATION_SCHEMA.JOBS
+        from {place}.INFORMATION_SCHEMA.JOBS
         where creation_time >= timestamp_sub(current_timestamp(), interval {days} day)
           and statement_type = 'SELECT' and state = 'DONE' and error_result is null
         """,
@@ -57,7 +57,9 @@ _HISTORIES = {
 }
 
 
-def read_history(connection: Connection, days: int, database: str, schema: str) -> list[Query]:
+def read_history(
+    connection: Connection, days: int, database: str, schema: str, region: str | None = None
+) -> list[Query]:
     """The costliest queries of the last `days`. Postgres keeps no dates, and gives all it has."""
     history = _HISTORIES.get(connection.dialect)
     if history is None:
@@ -65,8 +67,8 @@ def read_history(connection: Connection, days: int, database: str, schema: str) 
             "DuckDB keeps no query history: give a file of SQL, or a log from AGGAWARE_LOG"
         )
     try:
-        region = _region(connection, database, schema) if "{region}" in history.sql else ""
-        source = history.sql.format(days=days, region=region)
+        place = _place(connection, database, schema, region) if "{place}" in history.sql else ""
+        source = history.sql.format(days=days, place=place)
         rows = connection.rows(f"{source} group by 1 order by 3 desc nulls last limit {MOST_TEXTS}")
     except WarehouseError as error:
         raise AggawareError(f"cannot read the query history; {history.needs}: {error}") from None
@@ -82,12 +84,16 @@ def read_history(connection: Connection, days: int, database: str, schema: str) 
     ]
 
 
-def _region(connection: Connection, project: str, dataset: str) -> str:
+def _place(connection: Connection, project: str, dataset: str, region: str | None) -> str:
     """BigQuery keeps jobs by region. Those that matter ran where the target's dataset is."""
-    locations = connection.rows(
-        f"select location from {connection.quote(project)}.INFORMATION_SCHEMA.SCHEMATA "
-        f"where schema_name = {connection.literal(dataset)}"
-    )
-    if not locations:
-        raise AggawareError(f"cannot find the dataset {dataset}: set `location` in the profile")
-    return f"{connection.quote(project)}.{connection.quote(f'region-{locations[0][0].lower()}')}"
+    if region is None:
+        # With no region named, this view is documented to list only the datasets in the US.
+        locations = connection.rows(
+            f"select location from {connection.quote(project)}.INFORMATION_SCHEMA.SCHEMATA "
+            f"where schema_name = {connection.literal(dataset)}"
+        )
+        if not locations:
+            raise AggawareError(f"cannot tell where the dataset {dataset} is: give --region")
+        region = str(locations[0][0])
+    qualifier = "region-" + region.lower().removeprefix("region-")
+    return f"{connection.quote(project)}.{connection.quote(qualifier)}"

@@ -31,11 +31,34 @@ MILLISECONDS = (
     "total_time",
     "duration_ms",
     "elapsed_ms",
+    "execution_time_ms",
+    "total_duration",
     "duration",
 )
+SECONDS = ("duration_s", "duration_seconds", "elapsed_seconds", "execution_time_seconds")
 BYTES = ("bytes_scanned", "total_bytes_processed", "total_bytes_billed", "read_bytes", "bytes")
 STATUS = ("execution_status", "status")
 FAILURES = ("fail", "incident", "cancel", "error", "abort")
+
+_TIME_UNITS = {
+    name: seconds
+    for seconds, names in (
+        (1e-6, "us µs μs"),
+        (1e-3, "ms msec millisecond"),
+        (1, "s sec second"),
+        (60, "m min minute"),
+        (3600, "h hr hour"),
+        (86400, "d day"),
+    )
+    for name in names.split()
+}
+_SIZE_UNITS = {"b": 1.0, "byte": 1.0} | {
+    prefix + suffix: float(base**power)
+    for power, prefix in enumerate("kmgtp", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+_QUANTITY = re.compile(r"(\d[\d.,'\s]*)([^\W\d]+)[\s,]*")
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
 
 HEADER_WITHIN = 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -79,7 +102,7 @@ def _read_file(path: Path, dialect: str) -> Iterator[Query]:
 def _field(name: str) -> str | None:
     """The known name that `name` spells, as `Query Text` and `queryText` spell `query_text`."""
     letters = re.sub("[^a-z]", "", name.lower())
-    known = (*TEXT, *RUNS, *MILLISECONDS, *BYTES, *STATUS)
+    known = (*TEXT, *RUNS, *MILLISECONDS, *SECONDS, *BYTES, *STATUS)
     return next((field for field in known if field.replace("_", "") == letters), None)
 
 
@@ -169,17 +192,32 @@ def _query(record: Mapping[str, Any], where: str, decimal_comma: bool = False) -
         values = ((field, str(record[field]).strip()) for field in fields if field in record)
         return next((pair for pair in values if pair[1].lower() not in _NO_VALUE), ("", ""))
 
-    def amount(fields: Sequence[str]) -> float | None:
+    def amount(fields: Sequence[str], units: Mapping[str, float], bare: float = 1) -> float | None:
         field, text = first(fields)
-        return _number(text, f"{where}: {field}", decimal_comma) if text else None
+        if not text:
+            return None
+        parts = _quantities(text, units) or [(text, bare)]
+        return sum(_number(n, f"{where}: {field}", decimal_comma) * size for n, size in parts)
 
     sql = first(TEXT)[1].rstrip("; \t\r\n")
     if not sql or first(STATUS)[1].lower().startswith(FAILURES):
         return
-    runs, milliseconds = amount(RUNS), amount(MILLISECONDS)
+    runs, seconds = amount(RUNS, {}), amount(MILLISECONDS, _TIME_UNITS, _TIME_UNITS["ms"])
     if runs is None or runs >= 1:
-        seconds = None if milliseconds is None else milliseconds / 1000
-        yield Query(sql, round(runs or 1), seconds, amount(BYTES))
+        seconds = amount(SECONDS, _TIME_UNITS) if seconds is None else seconds
+        yield Query(sql, round(runs or 1), seconds, amount(BYTES, _SIZE_UNITS))
+
+
+def _quantities(text: str, units: Mapping[str, float]) -> list[tuple[str, float]]:
+    """Each number with the size of its unit, if `text` is like `2m 3s`, `0:02:03` or `1.5 GB`."""
+    if len(text) > 40:
+        return []
+    text = _CLOCK.sub(r"\1h \2m \3s", text.lower())
+    parts = [
+        (number.strip(), units.get(unit) or units.get(unit.removesuffix("s"), 0))
+        for number, unit in _QUANTITY.findall(text)
+    ]
+    return parts if not _QUANTITY.sub("", text) and all(size for _, size in parts) else []
 
 
 def _number(text: str, subject: str, decimal_comma: bool) -> float:

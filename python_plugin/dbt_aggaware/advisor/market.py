@@ -42,7 +42,7 @@ def _novelty(wishes: Mapping[Options, Wish]) -> float:
     """Good and Turing's estimate of the share of queries to come that want a new grain."""
     runs: Counter[object] = Counter()
     for options, wish in wishes.items():
-        runs[options[0].star, frozenset(options[0].keys)] += wish.runs
+        runs[options[0].star, frozenset(options[0].keys_without())] += wish.runs
     seen_once = sum(count == 1 for count in runs.values()) / max(1, runs.total())
     return min(MOST_NOVELTY, max(LEAST_NOVELTY, seen_once))
 

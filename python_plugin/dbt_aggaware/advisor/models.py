@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import yaml
 
 from dbt_aggaware.advisor.bases import Bases
+from dbt_aggaware.advisor.filters import as_declared
 from dbt_aggaware.advisor.naming import Namer, unique
 from dbt_aggaware.advisor.stars import Key, Measure, Proposal
 from dbt_aggaware.sql.blocks import Join, Output, Source
@@ -59,13 +61,15 @@ class Model:
         fields |= columns
         self.count = unique("row_count", fields)
         measures = sorted([*proposal.measures, *self._join_markers()], key=namer.measure)
+        measures.sort(key=lambda each: [self._sql(term) for term in each.conditions])
         self.measures = {unique(namer.measure(each), fields): each for each in measures}
 
     def _join_markers(self) -> list[Measure]:
         """The macro makes a join only if some field uses it."""
         terms = [
             *(k.term for k in self.proposal.keys),
-            *(m.argument for m in self.proposal.measures),
+            *(m.input for m in self.proposal.measures),
+            *self._star.where,
         ]
         used = sources_in(*terms, *(t.args[0] for join in self._star.joins for t in join.on))
         unused = (join for join in self._star.joins[1:] if join.source not in used)
@@ -83,10 +87,15 @@ class Model:
     def joined(self) -> list[str]:
         return [join.source.alias for join in self._star.joins[1:]]
 
+    @property
+    def filters(self) -> list[str]:
+        return [show(term, self._dialect) for term in self._star.where]
+
     def files(self) -> dict[str, str]:
         tables = (join.source.table for join in self._star.joins)
         parents = ", ".join(self._bases.reference(table) for table in tables if table)
         grain = f"by {', '.join(self.keys)}" if self.keys else "in one row"
+        grain += ", under a filter" if self._star.where else ""
         entry = {
             "name": self.name,
             "description": f"Rollup of {' with '.join([self.base, *self.joined])} {grain}.",
@@ -111,14 +120,25 @@ class Model:
             name: _Inline(sql=self._sql(key.term)) for key, name in self._dimensions.items()
         }
         terms = [*(term for _, term in self.outputs), *(t for j in self._star.joins for t in j.on)]
+        terms += self._star.where
         for column in sorted(self._bases.hidden_columns(self._star.table)):
             if self._star.source.column(column) in columns_in(*terms):
-                dimensions[column] = _Inline(sql=f"${{{column}}}")
+                dimensions[column] = _Inline(sql=self._sql(self._star.source.column(column)))
         measures = {self.count: _Inline(aggregate_type="count")}
         measures |= {name: self._measure(measure) for name, measure in self.measures.items()}
         joins = {join.source.alias: self._join(join) for join in self._star.joins[1:]}
         parts = {"joins": joins, "dimensions": dimensions, "measures": measures, "fields": fields}
+        parts["filters"] = self._filters()
         return {"base_view": self.base} | {name: part for name, part in parts.items() if part}
+
+    def _filters(self) -> dict[str, _Inline]:
+        tests = defaultdict(list)
+        for term in self._star.where:
+            (column,) = columns_in(term)
+            tests[self._field(Key(column))].append(as_declared(term, self._dialect) or {})
+        return {
+            field: _Inline({"and": each} if each[1:] else each[0]) for field, each in tests.items()
+        }
 
     def _field(self, key: Key) -> str:
         if key.made_from:
@@ -131,7 +151,7 @@ class Model:
         if measure.kind not in _TYPED and measure.sketch is None:
             return _Inline(sql=self._sql(measure.term(self._dialect)))
         kind = _AGGREGATE_TYPES.get(measure.kind, measure.kind)
-        return _Inline(aggregate_type=kind, sql=self._sql(measure.argument))
+        return _Inline(aggregate_type=kind, sql=self._sql(measure.input))
 
     def _join(self, join: Join) -> _Inline:
         near: Source = join.on[0].args[0].value[0]
@@ -146,7 +166,9 @@ class Model:
             if each.op != "column":
                 return None
             source, column = each.value
-            view = "" if source is (home or self._star.source) else f"{source.alias}."
+            # What comes before a reference's first dot is read as a view.
+            is_bare = source is (home or self._star.source) and "." not in column
+            view = "" if is_bare else f"{source.alias}."
             return Term("parameter", (f"${{{view}{column}}}", None))
 
         return show(replace(term, field), self._dialect)

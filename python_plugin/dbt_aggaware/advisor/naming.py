@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Star
 from dbt_aggaware.sql.grains import GRAINS
 from dbt_aggaware.sql.inference import type_of
-from dbt_aggaware.sql.terms import NULL, ONE, ZERO, Term, columns_in
+from dbt_aggaware.sql.terms import NULL, ONE, ZERO, Term, all_of, columns_in
 from dbt_aggaware.sql.time_functions import reading_of
 
 LONGEST_NAME = 50
@@ -50,7 +50,7 @@ class Namer:
             word = re.sub("^[a-z]_", "", word)  # As in `l_shipmode`, it only names the table.
             if len(longer := f"{name}_{lead}{word}") <= LONGEST_NAME:
                 name, lead = longer, ""
-        return name
+        return self._under(name, self._star.where)
 
     def key(self, key: Key) -> str:
         words = self._words(key.term)
@@ -62,6 +62,11 @@ class Namer:
 
     def measure(self, measure: Measure) -> str:
         argument, kind = measure.argument, measure.kind
+        if measure.conditions:
+            plain = (
+                "row_count" if argument == ONE else self.measure(measure._replace(conditions=()))
+            )
+            return self._under(plain, measure.conditions)
         if kind == FINISHED:
             name = argument.value.name
             kind = "count_distinct" if name == "count" else name
@@ -71,6 +76,14 @@ class Namer:
         if len(words) + len(kind) >= LONGEST_NAME:
             words = self._columns(argument)
         return f"{_shortened(words, LONGEST_NAME - len(kind) - 1)}_{'count' if is_tally else kind}"
+
+    def _under(self, name: str, conditions: Sequence[Term]) -> str:
+        """`amount_sum_if_status_paid`. The conditions get at most half of a long name."""
+        if not conditions:
+            return name
+        room = max(LONGEST_NAME // 2, LONGEST_NAME - len(name)) - len("_if_")
+        words = _shortened(self._words(all_of(conditions)), room).removesuffix("_and")
+        return f"{_shortened(name, LONGEST_NAME - len(words) - len('_if_'))}_if_{words}"
 
     def _is_time(self, key: Key) -> bool:
         return type_of(key.term, self._dialect).is_time
@@ -92,6 +105,8 @@ class Namer:
             words = [self._columns(term), "band"]
         elif op in _OPERATORS:
             words = [f"_{_OPERATORS[op]}_".join(map(self._words, args))]
+        elif op == "not" and args[0].op == "is null":
+            words = [self._words(args[0].args[0]), "present"]
         elif op == "is null":
             words = [self._words(args[0]), "missing"]
         elif op == "cast":

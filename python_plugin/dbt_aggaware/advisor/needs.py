@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbt_aggaware.advisor.bases import Bases
-from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Star
+from dbt_aggaware.advisor.filters import (
+    NOT_OF_THE_ROW,
+    as_declared,
+    bounded_time,
+    edge_grain,
+    measures_can_apply,
+    storable_conditions,
+)
+from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Slice, Star
 from dbt_aggaware.catalog.model import Catalog, Relation, Table
 from dbt_aggaware.dialects import dialect_named
-from dbt_aggaware.rewrite.demand import demand_of
+from dbt_aggaware.rewrite.demand import Demand, demand_of
 from dbt_aggaware.rewrite.flattening import one_level
 from dbt_aggaware.rewrite.operands import aggregated_by_operand
 from dbt_aggaware.rewrite.setting import Setting
@@ -31,7 +39,6 @@ from dbt_aggaware.sql.statement import Statement
 from dbt_aggaware.sql.terms import (
     NULL,
     ROW_COUNT,
-    TRUE,
     Term,
     columns_in,
     contains,
@@ -45,10 +52,9 @@ from dbt_aggaware.sql.time_functions import reading_of
 SMALL_TABLE = 100
 """A join to a table of no more rows is never stored: its key is a small enough grain."""
 
-_FIELD_NAME = re.compile(r"\w([\w ()%$#/-]*[\w)%$#])?")
+_FIELD_NAME = re.compile(r"\w([\w .()%$#/-]*[\w.)%$#])?")
 _AGGREGATES = re.compile(r"\bgroup\s+by\b", re.IGNORECASE)
 _FINISHED = re.compile(r"count|median|(?:quantile|percentile)(?:_cont|_disc)?")
-_NOT_OF_THE_ROW = ("outer", "subquery", "parameter", "clock")
 _PICKS_VALUES = ("and", "or", "not", "=", "<>", "in")
 _WEEK_OF_THE_MACRO = {"bigquery": "sunday_week", "snowflake": None}
 _STORED_ELSEWHERE = Source("", None)
@@ -60,6 +66,21 @@ class Need(NamedTuple):
     star: Star
     keys: tuple[Key, ...]
     measures: tuple[Measure, ...]
+    slices: tuple[Slice, ...] = ()
+    """Conditions whose keys are not among `keys`."""
+
+    def keys_without(self, applied: Container[Slice] = ()) -> list[Key]:
+        """All its keys, unless the measures apply some of the conditions."""
+        further = (key for each in self.slices if each not in applied for key in each.keys)
+        return [*self.keys, *further]
+
+
+class _Way(NamedTuple):
+    block: Block
+    joins: list[Join]
+    finished: Sequence[Term] = ()
+    where: Sequence[Term] = ()
+    """What the rollup's own filter takes over from the block."""
 
 
 class Analysis(NamedTuple):
@@ -76,6 +97,7 @@ class Analyser:
         self._setting = Setting(self._dialect, self._schema, catalog.session)
         self._bases = bases
         self._sources: dict[Relation, Source] = {}
+        self._slices: dict[Term, Slice] = {}
 
     def analyse(self, sql: str, approximate: bool = False) -> Analysis:
         """Raises Miss if `sql` does not parse, or is not a query."""
@@ -133,46 +155,46 @@ class Analyser:
         fact = max(tables, key=lambda s: self._bases.rows(tables[s]) * (4 if s in measured else 1))
         if refusal := self._bases.refusal(tables[fact]):
             raise Miss("{}", refusal)
-        links = self._joins_to_store(block, fact, tables)
-        ways: list[tuple[Block, list[Join], list[Term]]] = [(block, [Join(fact)], [])]
-        ways += [(block, [Join(fact), *links], [])] if links else []
-        if not approximate and (finished := self._finished(block)):
-            rest = block.with_result_terms(lambda t: replace(t, dict.fromkeys(finished, NULL).get))
-            ways.append((rest, [Join(fact)], finished))
+        links = self._joins_to_store(block, fact, tables, SMALL_TABLE)
+        ways = [_Way(block, [Join(fact)]), *([_Way(block, [Join(fact), *links])] if links else [])]
+        if not approximate and (finished := _finished_in(block)):
+            joins = [Join(fact), *self._joins_to_store(block, fact, tables, 0)]
+            ways += self._at_own_grain(block, joins, finished)
         needs, misses = [], []
         for way in ways:
             try:
-                needs.append(self._need(*way, approximate))
+                needs.append(self._need(way, approximate))
             except Miss as miss:
                 misses.append(miss)
         if not needs:
             raise misses[0]
         return tuple(needs)
 
-    def _finished(self, block: Block) -> list[Term]:
-        """Its distinct counts and percentiles, if each of its groups could be one stored row."""
-        terms = subterms(block.result_terms())
-        found = [
-            term
-            for term in terms
-            if term.op == "aggregate" and _FINISHED.fullmatch(term.value.name)
-            if term.value.distinct or term.value.name != "count"
-        ]
-        if not found or len(block.joins) > 1 or block.grouping_sets or block.keys is None:
+    def _at_own_grain(self, block: Block, joins: list[Join], finished: list[Term]) -> list[_Way]:
+        """The way to make each of the block's groups one stored row, if there is one."""
+        if len(joins) < len(block.joins) or block.grouping_sets or block.keys is None:
             return []
-        if contains(found, *_NOT_OF_THE_ROW):
-            return []
+        covered, links = [j.source for j in joins], {term for j in joins for term in j.on}
         keys = [*block.keys]
         keys += [t.args[0] for t in block.where if t.op == "=" and not columns_in(t.args[1])]
         grain = dict(bucket_of(key, self._dialect) or (key, None) for key in keys)
-        rows = block._replace(outputs=(), having=(), qualify=(), order=())
-        needed = demand_of(rows, [block.joins[0].source], self._dialect).keys
-        return found if needed == grain else []
+        declarable = (t for t in block.where if as_declared(t, self._dialect))
+        where = [
+            t
+            for t in declarable
+            if sources_in(t) <= {*covered} and not columns_in(t) <= grain.keys()
+        ]
+        rest = _without(block, {*where, *links})
+        rows = rest._replace(outputs=(), having=(), qualify=(), order=())
+        if demand_of(rows, covered, self._dialect).keys != grain:
+            return []
+        rest = rest.with_result_terms(lambda t: replace(t, dict.fromkeys(finished, NULL).get))
+        return [_Way(rest, joins, finished, where)]
 
     def _joins_to_store(
-        self, block: Block, fact: Source, tables: Mapping[Source, Table]
+        self, block: Block, fact: Source, tables: Mapping[Source, Table], small: int
     ) -> list[Join]:
-        """The equi-joins that lead from `fact` to large tables, each after the one it hangs on."""
+        """The equi-joins that lead from `fact` to tables over `small` rows, nearest first."""
         kinds = {join.source: join for join in block.joins}
         if block.is_rigid or kinds[fact].kind != "inner":
             return []
@@ -185,39 +207,74 @@ class Analyser:
                 if is_known or kind not in ("inner", "left") or not self._bases.may_join(table):
                     continue
                 links = [term for term in on or block.where if _links(term, near, far)]
-                if links and len(links) >= len(on) and self._bases.rows(table) > SMALL_TABLE:
+                if links and len(links) >= len(on) and self._bases.rows(table) > small:
                     reached.append(Join(far, kind, tuple(links)))
         return reached[1:]
 
-    def _need(
-        self, block: Block, joins: list[Join], finished: list[Term], approximate: bool
-    ) -> Need:
-        covered = [join.source for join in joins]
-        stored = {term for join in joins for term in join.on}
+    def _need(self, way: _Way, approximate: bool) -> Need:
+        dialect, covered = self._dialect, [join.source for join in way.joins]
+        star = self._star(way.joins, way.where)
+        ours = dict(zip(covered, (join.source for join in star.joins), strict=True))
+        block = _without(way.block, {term for join in way.joins for term in join.on})
+        conditions = [] if way.finished else storable_conditions(block, covered, dialect)
+        if conditions and not measures_can_apply(block, conditions[0], dialect):
+            conditions = []
+        block = _without(block, conditions)
+        expressions: list[Term] = []
+        if way.finished:
+            demand = demand_of(block, covered, dialect)
+        else:
+            demand, expressions = self._demand(block, covered, approximate)
+        keys = self._keys(demand, expressions, ours)
+        parts = (term for term in demand.aggregates if term != ROW_COUNT)
+        measures = [Measure(term.value.name, _moved(term.args[1], ours)) for term in parts]
+        measures += [self._sketch(_moved(term, ours)) for term in demand.estimates]
+        measures += [Measure(FINISHED, _moved(term, ours)) for term in way.finished]
+        self._check_can_be_written([*(key.term for key in keys), *(m.argument for m in measures)])
+        slices = (self._slice(_moved(term, ours)) for term in conditions)
+        return Need(star, keys, tuple(measures), tuple(slices))
+
+    def _slice(self, condition: Term) -> Slice:
+        if condition not in self._slices:
+            ours = {source: source for source in sources_in(condition)}
+            block = Block((), (), (condition,), keys=())
+            keys = self._keys(*self._demand(block, list(ours)), ours)
+            self._check_can_be_written([condition])
+            self._slices[condition] = Slice(condition, keys)
+        return self._slices[condition]
+
+    def _demand(
+        self, block: Block, covered: list[Source], approximate: bool = False
+    ) -> tuple[Demand, list[Term]]:
+        """What the block needs besides the expressions that are worth storing, and those."""
         expressions: dict[Term, None] = {}
 
         def set_aside(term: Term) -> Term | None:
-            if term in stored:
-                return TRUE
-            if finished or not self._is_worth_storing(term, covered):
+            if not self._is_worth_storing(term, covered):
                 return None
             expressions[term] = None
             return _STORED_ELSEWHERE.column("")
 
+        block = block._replace(where=tuple(self._in_buckets(term, covered) for term in block.where))
         rest = block.with_row_terms(lambda term: replace(term, set_aside))
         if block.keys is None:
             rest = rest.with_result_terms(lambda term: replace(term, set_aside))
-        demand = demand_of(rest, covered, self._dialect, approximate)
-        star = self._star(joins)
-        ours = dict(zip(covered, (join.source for join in star.joins), strict=True))
-        keys = [self._key(_moved(column, ours), grain) for column, grain in demand.keys.items()]
-        keys += [self._expression_key(_moved(term, ours), star) for term in expressions]
-        parts = (term for term in demand.aggregates if term != ROW_COUNT)
-        measures = [Measure(term.value.name, _moved(term.args[1], ours)) for term in parts]
-        measures += [self._sketch(_moved(term, ours)) for term in demand.estimates]
-        measures += [Measure(FINISHED, _moved(term, ours)) for term in finished]
-        self._check_can_be_written([*(key.term for key in keys), *(m.argument for m in measures)])
-        return Need(star, tuple(keys), tuple(measures))
+        return demand_of(rest, covered, self._dialect, approximate), list(expressions)
+
+    def _in_buckets(self, condition: Term, covered: list[Source]) -> Term:
+        """A bound such as `t <= '2024-05-31'` needs the days of `t`, and not each instant."""
+        time = bounded_time(condition, self._dialect)
+        if time is None or time.value[0] not in covered:
+            return condition
+        if demand_of(Block((), (), (condition,), keys=()), covered, self._dialect).keys.get(time):
+            return condition
+        return self._dialect.truncate(edge_grain(condition), time, type_of(time, self._dialect))
+
+    def _keys(
+        self, demand: Demand, expressions: list[Term], ours: Mapping[Source, Source]
+    ) -> tuple[Key, ...]:
+        columns = (self._key(_moved(column, ours), grain) for column, grain in demand.keys.items())
+        return (*columns, *(self._expression_key(_moved(term, ours)) for term in expressions))
 
     def _is_worth_storing(self, term: Term, covered: list[Source]) -> bool:
         """Whether it may have far fewer values than its columns: a flag, a band, an hour of day."""
@@ -226,17 +283,16 @@ class Analyser:
         columns = columns_in(term)
         if not columns or not sources_in(term) <= set(covered):
             return False
-        if contains([term], *_NOT_OF_THE_ROW, "aggregate", "window"):
+        if contains([term], *NOT_OF_THE_ROW, "aggregate", "window"):
             return False
-        if not any(type_of(column, self._dialect).is_time for column in columns):
+        if term.op == "is null" or not any(type_of(c, self._dialect).is_time for c in columns):
             return True
         reading = reading_of(term, self._dialect)
         is_cycle = reading and reading.part and reading.grain in ("minute", "hour", "day")
         return bool(is_cycle) or len(columns) > 1
 
-    def _expression_key(self, term: Term, star: Star) -> Key:
-        sources = [join.source for join in star.joins]
-        demand = demand_of(Block(star.joins[:1], (), keys=(term,)), sources, self._dialect)
+    def _expression_key(self, term: Term) -> Key:
+        demand = demand_of(Block((), (), keys=(term,)), sources_in(term), self._dialect)
         return Key(term, made_from=tuple(self._key(*entry) for entry in demand.keys.items()))
 
     def _key(self, column: Term, grain: str | None) -> Key:
@@ -263,7 +319,7 @@ class Analyser:
             self._sources[table.relation] = self._schema.source(table, self._bases.view_name(table))
         return self._sources[table.relation]
 
-    def _star(self, joins: list[Join]) -> Star:
+    def _star(self, joins: list[Join], where: Sequence[Term]) -> Star:
         """Equal for equal joins, however queries order and spell them."""
         tables = {join.source: join.source.table for join in joins if join.source.table}
         ours = {source: self._source(table) for source, table in tables.items()}
@@ -272,8 +328,9 @@ class Analyser:
             pairs = (sorted(term.args, key=lambda side: side.value[0] is source) for term in on)
             links = (_moved(operation("=", *pair), ours) for pair in pairs)
             moved.append(Join(ours[source], kind, tuple(sorted(links, key=self._show))))
-        self._check_can_be_written([term for join in moved for term in join.on])
-        return Star(tuple(moved), self._dialect)
+        held = sorted((_moved(term, ours) for term in where), key=self._show)
+        self._check_can_be_written([*held, *(term for join in moved for term in join.on)])
+        return Star(tuple(moved), self._dialect, tuple(held))
 
     def _check_can_be_written(self, terms: list[Term]) -> None:
         """dbt would run Jinja that it found in the YAML, and the mapping has marks of its own."""
@@ -289,6 +346,25 @@ class Analyser:
 def _aggregates(view: Table) -> bool:
     """A view that groups is looked into. Any other is a base, whose columns users know."""
     return bool(_AGGREGATES.search(view.view_sql or ""))
+
+
+def _finished_in(block: Block) -> list[Term]:
+    """Its exact distinct counts and percentiles, if they can be stored."""
+    found = [
+        term
+        for term in subterms(block.result_terms())
+        if term.op == "aggregate" and _FINISHED.fullmatch(term.value.name)
+        if term.value.distinct or term.value.name != "count"
+    ]
+    return [] if contains(found, *NOT_OF_THE_ROW) else found
+
+
+def _without(block: Block, conditions: Container[Term]) -> Block:
+    def kept(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        return tuple(term for term in terms if term not in conditions)
+
+    joins = tuple(join._replace(on=kept(join.on)) for join in block.joins)
+    return block._replace(joins=joins, where=kept(block.where))
 
 
 def _links(term: Term, near: Source, far: Source) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from dbt_aggaware.advisor.choice import Budget
 from dbt_aggaware.advisor.market import PRICE, Market, Options, Wish
 from dbt_aggaware.advisor.needs import Need
 from dbt_aggaware.advisor.stars import Proposal, Star
+from dbt_aggaware.sql.terms import columns_in
 from dbt_aggaware.warehouse.connection import Connection
 
 USUAL_SHARE = 0.1
@@ -60,6 +61,16 @@ def _demand(wishes: Mapping[Options, Wish]) -> dict[Star, dict[Need, float]]:
     return dict(sorted(demand.items(), key=lambda entry: -sum(entry[1].values())))
 
 
+def _with_passing_filters(wishes: Mapping[Options, Wish]) -> set[Star]:
+    """A filter that was asked once, among several on its columns, will not be asked again."""
+    runs: Counter[Star] = Counter()
+    for options, wish in wishes.items():
+        runs.update({need.star: wish.runs for need in options if need.star.where})
+    columns = {star: frozenset(columns_in(*star.where)) for star in runs}
+    variants = Counter(columns.values())
+    return {star for star in runs if runs[star] == 1 and variants[columns[star]] > 2}
+
+
 def _sized(
     wishes: Mapping[Options, Wish],
     bases: Bases,
@@ -69,6 +80,7 @@ def _sized(
 ) -> dict[Star, Candidates]:
     """Scans each table, and then each join whose keys alone would make large rollups."""
     stars: dict[Star, Candidates] = {}
+    passing = _with_passing_filters(wishes)
     least = PRICE * sum(wish.weight for wish in wishes.values())
 
     def is_cheap(need: Need) -> bool:
@@ -78,13 +90,13 @@ def _sized(
         room = min(found.largest, USUAL_SHARE * found.base_rows)
         return found.estimate(found.placed[need].grain) <= USUAL_SHARE * room
 
-    for has_joins in (False, True):
+    for is_plain in (True, False):
         demand = _demand({o: wish for o, wish in wishes.items() if not is_cheap(o[0])})
         for star, needs in _demand(wishes).items():
-            is_wanted = sum(demand.get(star, {}).values()) > least
-            if is_wanted and (len(star.joins) > 1) == has_joins and len(stars) < MOST_STARS:
+            is_wanted = sum(demand.get(star, {}).values()) > least and star not in passing
+            if is_wanted and star.is_plain == is_plain and len(stars) < MOST_STARS:
                 progress(f"Sizing {' with '.join(join.source.alias for join in star.joins)}")
-                plain = stars.get(star._replace(joins=star.joins[:1]))
+                plain = stars.get(star.plain)
                 usual, rows = plain.measures if plain else (), bases.rows(star.table)
                 stars[star] = Candidates(connection, star, needs, usual, rows, limit)
     return stars

@@ -37,6 +37,7 @@ def as_json(advice: Advice, written: Sequence[Path]) -> dict[str, Any]:
                 "name": model.name,
                 "base": model.base,
                 "joins": model.joined,
+                "filters": model.filters,
                 "keys": list(model.keys),
                 "measures": [model.count, *model.measures],
                 "rows": model.proposal.rows,
@@ -47,7 +48,13 @@ def as_json(advice: Advice, written: Sequence[Path]) -> dict[str, Any]:
             for model in advice.models
         ],
         "existing": [
-            {"name": name, "rows": rows, **use(name), "covered_by": advice.covered.get(name)}
+            {
+                "name": name,
+                "built": name not in advice.unbuilt,
+                "rows": rows,
+                **use(name),
+                "covered_by": advice.covered.get(name),
+            }
             for name, rows in sorted(advice.existing.items())
         ],
         "misses": _reasons(advice.misses),
@@ -83,8 +90,13 @@ def _log(advice: Advice, data: Mapping[str, Any]) -> Iterator[str]:
 
 def _proposals(data: Mapping[str, Any]) -> Iterator[str]:
     rollups = data["rollups"]
+    now = (
+        "Now"
+        if all(each["built"] for each in data["existing"])
+        else "Once the existing ones are built,"
+    )
     if not rollups:
-        yield f"No new rollup is worth building. {data['hit_rate']:.1%} of the queries route."
+        yield f"No new rollup is worth building. {now} {data['hit_rate']:.1%} of the queries route."
         return
     rows = [
         [each["name"], each["rows"], each["queries"], f"{each['work_saved']:>10.1%}", _grain(each)]
@@ -98,19 +110,21 @@ def _proposals(data: Mapping[str, Any]) -> Iterator[str]:
     )
     yield (
         f"{data['hit_rate']:.1%} of the queries would route, saving {data['work_saved']:.1%} of "
-        f"the work. Now {data['hit_rate_before']:.1%} do, saving {data['work_saved_before']:.1%}."
+        f"the work. {now} {data['hit_rate_before']:.1%} do, saving {data['work_saved_before']:.1%}."
     )
 
 
 def _grain(rollup: Mapping[str, Any]) -> str:
     joins = f" (joins {', '.join(rollup['joins'])})" if rollup["joins"] else ""
-    return (", ".join(rollup["keys"]) or "one total") + joins
+    filters = f" where {' and '.join(rollup['filters'])}" if rollup["filters"] else ""
+    return (", ".join(rollup["keys"]) or "one total") + joins + filters
 
 
 def _existing(data: Mapping[str, Any]) -> Iterator[str]:
     rows = []
     for each in data["existing"]:
-        notes = [] if each["queries"] else ["unused"]
+        notes = [] if each["built"] else ["not built yet"]
+        notes += [] if each["queries"] else ["unused"]
         notes += [f"covered by {each['covered_by']}"] if each["covered_by"] else []
         rows.append([each["name"], each["rows"], each["queries"], ", ".join(notes)])
     if rows:

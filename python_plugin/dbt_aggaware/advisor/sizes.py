@@ -60,7 +60,7 @@ def survey(connection: Connection, star: Star, keys: list[Term], aggregates: lis
     for batch in batches:
         try:
             sql = star.select([Output(f"a{n}", asked.get(t, t)) for n, t in enumerate(batch)])
-            answers.update(zip(batch, _scan(connection, sql)[0], strict=True))
+            answers.update(zip(batch, scan(connection, sql)[0], strict=True))
         except (WarehouseError, Miss) as error:
             if batch == [ROW_COUNT]:
                 return Survey(0, {}, dict.fromkeys([ROW_COUNT, *asked], _first_line(error)))
@@ -73,7 +73,7 @@ def survey(connection: Connection, star: Star, keys: list[Term], aggregates: lis
     return Survey(int(answers[ROW_COUNT]), values, failures)
 
 
-def _scan(connection: Connection, sql: str) -> list[Row]:
+def scan(connection: Connection, sql: str) -> list[Row]:
     """The hint keeps a scan from counting as demand, when it turns up in the history."""
     return connection.rows(f"/* aggaware: off */ {sql}")
 
@@ -94,7 +94,7 @@ class Sample:
         names = [star.dialect.stored(f"k{place}", quoted=False) for place in range(len(keys))]
         self._hashes = star.select(map(Output, names, (form(hashed, key) for key in keys)))
         # Ordering by a hash makes the sample uniform, and the same on every run.
-        rows = _scan(
+        rows = scan(
             connection,
             f"select count(*) over (), {', '.join(names)} "
             f"from (select distinct * from ({self._hashes}) as hashes) as combinations "
@@ -134,4 +134,4 @@ class Sample:
             return [1] * len(grains)
         counts = (self._spelling.distinct.format(self._hash(g)) if g else "1" for g in grains)
         sql = f"select {', '.join(counts)} from ({self._hashes}) as hashes"
-        return [int(count) for count in _scan(self._connection, sql)[0]]
+        return [int(count) for count in scan(self._connection, sql)[0]]

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from dbt_aggaware.catalog.model import Table
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.dialects.sketches import Sketch
+from dbt_aggaware.rewrite.measures import without_conditions
 from dbt_aggaware.rewrite.sketch_shapes import SIZE
 from dbt_aggaware.sql.blocks import Block, Join, Output, Source
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.printer import Printer
 from dbt_aggaware.sql.templates import INPUT, filled
-from dbt_aggaware.sql.terms import ONE, Term, aggregate
+from dbt_aggaware.sql.terms import ONE, Term, aggregate, only_if
 
 FINISHED = "finished"
 """The kind of a measure that is its own argument: an aggregate that holds at one grain alone."""
@@ -23,10 +24,19 @@ _AMPLE_SIZE = 200
 
 
 class Star(NamedTuple):
-    """A base table, with any joins that its rollups store. Terms are over these very sources."""
+    """A base table, with the joins and filter of its rollups. Terms are over these sources."""
 
     joins: tuple[Join, ...]
     dialect: Dialect
+    where: tuple[Term, ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        return len(self.joins) == 1 and not self.where
+
+    @property
+    def plain(self) -> Star:
+        return Star(self.joins[:1], self.dialect)
 
     @property
     def source(self) -> Source:
@@ -40,7 +50,8 @@ class Star(NamedTuple):
     def select(self, outputs: Iterable[Output], keys: Iterable[Term] | None = None) -> str:
         inner = tuple(term for join in self.joins if join.kind == "inner" for term in join.on)
         joins = tuple(j._replace(on=()) if j.kind == "inner" else j for j in self.joins)
-        block = Block(joins, tuple(outputs), inner, None if keys is None else tuple(keys))
+        grouping = None if keys is None else tuple(keys)
+        block = Block(joins, tuple(outputs), (*inner, *self.where), grouping)
         return Printer(self.dialect).query(block)
 
     def term_of(self, key: Key) -> Term:
@@ -57,17 +68,32 @@ class Key(NamedTuple):
     """For an expression, the keys that would do in its place."""
 
 
+class Slice(NamedTuple):
+    """A condition that takes either keys, or a copy of each measure under it and no more rows."""
+
+    condition: Term
+    keys: tuple[Key, ...]
+
+
 class Measure(NamedTuple):
     kind: str
     """An aggregate function, a kind of sketch, or FINISHED."""
     argument: Term
     sketch: Sketch | None = None
+    conditions: tuple[Term, ...] = ()
+
+    @property
+    def input(self) -> Term:
+        if not self.conditions:
+            return self.argument
+        argument, inner = without_conditions(self.argument)
+        return only_if(dict.fromkeys([*self.conditions, *inner]), argument)
 
     def term(self, dialect: Dialect) -> Term:
         if self.kind == FINISHED:
             return self.argument
         if self.sketch is None:
-            return aggregate(self.kind, self.argument)
+            return aggregate(self.kind, self.input)
         return _built(self.sketch, self.argument, dialect)
 
     @property

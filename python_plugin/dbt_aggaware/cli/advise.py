@@ -37,6 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--history", action="store_true", help="read the warehouse's own query history")
     add("--days", metavar="N", type=count, default=30, help="of history (default: %(default)s)")
     add(
+        "--region", help="of BigQuery's history, such as eu (default: that of the target's dataset)"
+    )
+    add(
         "--max-rows",
         metavar="N",
         type=count,
@@ -62,6 +65,8 @@ def run(args: argparse.Namespace) -> int:
     from dbt_aggaware.advisor.history import read_history
     from dbt_aggaware.advisor.logs import read_logs
     from dbt_aggaware.advisor.models import write_models
+    from dbt_aggaware.advisor.unbuilt import compile_unbuilt, with_unbuilt
+    from dbt_aggaware.catalog.manifest import Manifest
     from dbt_aggaware.catalog.project import make_catalog
     from dbt_aggaware.catalog.storage import load_catalog
 
@@ -70,14 +75,17 @@ def run(args: argparse.Namespace) -> int:
     log = list(read_logs(args.logs, project.dialect))
     catalog = load_catalog(make_catalog(project))
     manifest = json.loads((project.target_path / "manifest.json").read_bytes())
+    unbuilt = compile_unbuilt(project, catalog, Manifest(manifest, project.dialect), note)
     with project.connect() as connection:
         if args.history:
-            log += read_history(connection, args.days, project.database, project.schema)
+            log += read_history(
+                connection, args.days, project.database, project.schema, args.region
+            )
         if (args.logs or args.history) and not log:
             raise AggawareError("the log holds no queries")
         if args.approximate:
             log = [query._replace(approximate=True) for query in log]
-        advisor = Advisor(catalog, manifest, connection, note)
+        advisor = Advisor(with_unbuilt(catalog, unbuilt, connection), manifest, connection, note)
         files = [*_model_folders(project), *filter(None, [folder])]
         taken = [path.stem for each in files for path in each.rglob("*")]
         advice = advisor.advise(log, args.max_rows, args.max_rollups, taken)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from contextlib import redirect_stdout
 from types import SimpleNamespace
 
@@ -20,7 +21,10 @@ MODELS = {
                nullif(n % 4, 3) as shop, case when n % 7 < 2 then 'open' else 'paid' end as status,
                n * 7 % 3000 as buyer_id, nullif(n % 500, 13) as amount, n % 3 as "Sales Channel",
                case when n % 9 = 0 then 'none' else '5' end as code,
-               n % 2 as "Größe (cm)", n % 11 as "Margin %", n % 13 as "Sum($/unit)"
+               n % 2 as "Größe (cm)", n % 11 as "Margin %", n % 13 as "Sum($/unit)",
+               n % 5 as "ship.zone", n % 17 as "weight.kg", n % 997 as item,
+               n % 10 = 0 as is_test,
+               timestamp '2025-01-01' + nullif(n % 3, 0) * n * interval '1 minute' as sent_at
         from generate_series(0, 19999) as numbers(n)""",
     "models/buyers.sql": "select n as id, n % 5 as tier from generate_series(1, 2900) as s(n)",
     "models/shops.sql": "select n as id, 'r' || n % 2 as region from generate_series(0, 2) s(n)",
@@ -60,6 +64,15 @@ SERVED = [
     "select extract(hour from sold_at) as h, count(distinct shop) as n from sales group by 1",
     "with t as (select door, count(*) as n from visits group by 1) select max(n) as n from t",
     'select "Größe (cm)", sum("Margin %" * "Sum($/unit)") as m from sales group by 1',
+    'select "ship.zone", sum("weight.kg") as kg from sales group by 1',
+    "select shop, count(*) as n from sales where sent_at is null group by 1",
+    "select sum(amount) as a from sales where sold_at between '2024-01-09' and '2024-05-09'",
+    "select cast(sold_at as date) as day, avg(amount) as a from sales where item = 7 group by 1",
+    """select shop, count(distinct buyer_id) as n from sales
+       where amount > 9 and amount <> 20 and code in ('5', 'it''s') and item not in (3, 4)
+         and not is_test and sent_at is not null group by 1""",
+    """select region, count(distinct buyer_id) as n
+       from sales join shops on shops.id = shop group by 1""",
     "select code, count(*) as n from sales group by 1",
     "select cast(sold_at as date) as day, count(distinct id) as n from sales group by 1",
     """select shop, percentile_cont(0.9) within group (order by amount) as p
@@ -146,7 +159,16 @@ def test_the_rest_are_counted_with_their_reasons(advised):
 
 
 def test_a_join_is_stored_only_where_its_key_is_too_fine(advised):
-    assert {join for rollup in advised.advice["rollups"] for join in rollup["joins"]} == {"buyers"}
+    merging = (
+        r for r in advised.advice["rollups"] if "buyer_id_count_distinct" not in r["measures"]
+    )
+    assert {join for rollup in merging for join in rollup["joins"]} == {"buyers"}
+
+
+def test_a_steady_filter_is_applied_by_measures_or_by_the_rollup(advised):
+    rollups = advised.advice["rollups"]
+    assert any("amount_sum_if_item_7" in rollup["measures"] for rollup in rollups)
+    assert [len(rollup["filters"]) for rollup in rollups if rollup["filters"]] == [6]
 
 
 def test_a_sketch_serves_only_who_accepts_estimates(advised):
@@ -247,6 +269,25 @@ def test_where_nothing_can_be_served_nothing_is_written(plain, tmp_path, sql, re
     advice = advise(plain, tmp_path / "log.sql", "--max-rows", "1", "--write", folder, "--json")
     assert reason in advice["misses"][0]["reason"]
     assert not advice["rollups"] and not folder.exists()
+
+
+def test_a_filter_that_changes_each_time_gets_no_rollup_of_its_own(plain, tmp_path):
+    log = (f"select median(amount) from sales where item > {n};" for n in range(3))
+    (tmp_path / "log.sql").write_text("".join(log))
+    assert advise(plain, tmp_path, "--json")["hit_rate"] == 0
+
+
+def test_advice_that_is_written_and_not_yet_built_is_not_given_again(plain, tmp_path):
+    (tmp_path / "log.sql").write_text(SERVED[0])
+    try:
+        first = advise(plain, tmp_path, "--json", "--write", "models/advised")
+        second = advise(plain, tmp_path, "--json", "--write", "models/advised")
+    finally:
+        shutil.rmtree(plain.directory / "models" / "advised")
+    assert second["hit_rate"] == 1 and not second["written"]
+    assert {(each["name"], each["rows"], each["built"]) for each in second["existing"]} == {
+        (each["name"], each["rows"], False) for each in first["rollups"]
+    }
 
 
 def test_no_file_is_overwritten(plain, tmp_path):

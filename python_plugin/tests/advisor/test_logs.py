@@ -39,6 +39,8 @@ EXPORTS = {
     "german.csv": f"Query Text;Duration (ms);Bytes\n{QUOTED};1.500,0;2 000\nselect 2;20,0;",
     "typed.csv": f"status, sql, duration, bytes\nok, {QUOTED}, 1500, 2000\nok, select 2, 20,\n"
     "Error, select 3, 1, 1\nABORTED, select 4, 1, 1",
+    "units.csv": f"sql,duration,bytes\n{QUOTED},1.5s,2 KB\nselect 2,20 ms,-",
+    "seconds.csv": f"sql,Duration (s),bytes\n{QUOTED},1.5,2000\nselect 2,0.02,",
     "rows.json": json.dumps(
         [
             {"QUERY_TEXT": FIRST, "EXECUTION_TIME": 1500, "BYTES_SCANNED": 2000},
@@ -74,6 +76,25 @@ EXPORTS = {
 @pytest.mark.parametrize("name", EXPORTS)
 def test_every_export_gives_the_same_queries(read, name):
     assert read(name, EXPORTS[name]) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("2m 3s", 123),
+        ("1h2m3.5s", 3723.5),
+        ("2 Minutes, 3 secs", 123),
+        ("1,250 ms", 1.25),
+        ("1,5 s", 1.5),
+        ("500µs", 0.0005),
+        ("00:02:03.250", 123.25),
+        ("1 day 0:00:01", 86401),
+        ("2e3", 2),
+    ],
+)
+def test_a_duration_may_carry_units(read, text, seconds):
+    (query,) = read("log.csv", f'sql,duration\nselect 1,"{text}"')
+    assert query.seconds == pytest.approx(seconds)
 
 
 def test_postgres_counts_calls(read):
@@ -114,6 +135,8 @@ def test_a_folder_is_read_in_depth(tmp_path):
         ("a.json", '[{"sql": "select 1"', "not valid JSON"),
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.csv", "sql,calls\nselect 1,many\n", "line 2: calls should be a number"),
+        ("a.csv", "sql,duration\nselect 1,2 GB\n", "duration should be a number.*'2 GB'"),
+        ("a.csv", "sql,duration\nselect 1,2m 3\n", "duration should be a number"),
         ("a.csv", "sql,calls\nselect 1,-2\n", "zero or more"),
         ("a.csv", "sql;duration\nselect 1;1.234\n", "1.234, which can be read two ways"),
         ("a.csv", "calls,sql\n1,select a, b from t\n", "put the SQL in quotes"),

@@ -1,0 +1,71 @@
+"""Rollups that the project declares and dbt has yet to build, as they will be once it has."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dbt_aggaware.advisor.forecast import table_of
+from dbt_aggaware.advisor.sizes import scan
+from dbt_aggaware.catalog.manifest import Manifest, dbt_name
+from dbt_aggaware.catalog.model import Catalog
+from dbt_aggaware.catalog.project import run_dbt
+from dbt_aggaware.dialects import dialect_named
+from dbt_aggaware.errors import AggawareError
+from dbt_aggaware.sql.binder import Binder, Context
+from dbt_aggaware.sql.blocks import blocks_of
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.schema import Schema
+from dbt_aggaware.sql.statement import Statement
+from dbt_aggaware.warehouse.connection import Connection, WarehouseError
+from dbt_aggaware.warehouse.profile import Project
+
+
+def compile_unbuilt(
+    project: Project, catalog: Catalog, manifest: Manifest, note: Callable[[str], None]
+) -> dict[str, str]:
+    """The SQL of each, by name. Only dbt can turn a mapping into SQL."""
+    names = {rollup.name for rollup in catalog.rollups if not (rollup.built_at or rollup.external)}
+    nodes = [
+        node
+        for node in manifest.rollups.values()
+        if dbt_name(node) in names and node["config"]["materialized"] in ("table", "incremental")
+    ]
+    if not nodes:
+        return {}
+    note("Compiling the rollups that are not built yet")
+    selection = ["--select", *(".".join(node["fqn"]) for node in nodes)]
+    # The project's own run_results.json is what `dbt retry` goes by.
+    with TemporaryDirectory() as folder:
+        try:
+            run_dbt(
+                project,
+                *("compile", *selection, "--indirect-selection", "empty"),
+                *("--write-json", "--target-path", folder),
+            )
+        except AggawareError as error:
+            note(f"They are left out of account, as {error}")
+            return {}
+        compiled = json.loads((Path(folder) / "manifest.json").read_bytes())["nodes"]
+    return {dbt_name(node): compiled[node["unique_id"]]["compiled_code"] for node in nodes}
+
+
+def with_unbuilt(catalog: Catalog, sql: Mapping[str, str], connection: Connection) -> Catalog:
+    """One that the rewriter cannot read or the warehouse cannot run is left as it is."""
+    dialect = dialect_named(catalog.dialect)
+    context = Context(Schema(catalog.tables, dialect), catalog.session, lambda _: False)
+    tables, rollups = dict(catalog.tables), list(catalog.rollups)
+    for at, rollup in enumerate(rollups):
+        if definition := sql.get(rollup.name):
+            try:
+                statement = Statement(definition, dialect)
+                outputs = next(blocks_of(Binder(statement, context).query(statement.tree))).outputs
+                ((rows,),) = scan(connection, f"select count(*) from (\n{definition}\n) as defined")
+            except (Miss, WarehouseError):
+                continue
+            tables[rollup.relation] = table_of(rollup.relation, outputs, int(rows), dialect)
+            rollups[at] = replace(rollup, definition=definition, session=catalog.session)
+    return replace(catalog, tables=tables, rollups=tuple(rollups))
