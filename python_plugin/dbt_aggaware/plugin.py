@@ -9,6 +9,8 @@ from typing import Any
 from dbt.context import base
 from dbt.plugins.manager import dbtPlugin
 
+from dbt_aggaware.compiled_macros import keep_macros_compiled
+
 
 def _on_demand(name: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(import_module("dbt_aggaware.in_dbt"), name)(*arguments)
@@ -19,6 +21,7 @@ _FUNCTIONS = {name: _on_demand(name) for name in ("suspend_catalog", "write_cata
 
 class AggawarePlugin(dbtPlugin):
     def initialize(self) -> None:
+        keep_macros_compiled()
         # dbt has no public way to add to the context of macros.
         standard = base.get_context_modules
         if "aggaware" not in standard():
