@@ -11,22 +11,22 @@ from functools import lru_cache
 
 from dbt_aggaware.catalog.model import Relation
 from dbt_aggaware.dialects.duckdb import DIALECT
+from dbt_aggaware.dialects.vocabulary import words
+from dbt_aggaware.rewrite.candidates import words_of
 from dbt_aggaware.warehouse.connection import Connection, Row
 
 Name = Relation | str
 """A table, or a function."""
 
 _BUILT_IN = DIALECT.scalars | DIALECT.aggregates | DIALECT.estimators
-_CALL = re.compile(r'(\w+)"?\s*\(')
-_OPERATOR = re.compile(r"//|\*\*|\|\||<<|>>|[-+*/%^&|~]|\b(?:i?like|similar|extract)\b")
-_CALLED_BY = {
-    "like": ("~~", "!~~"),
-    "ilike": ("~~*", "!~~*"),
-    "similar": ("regexp_full_match",),
+_OPERATORS = {
+    **{symbol: (symbol,) for symbol in words("+ - * / // % ** ^ & | || << >>")},
+    "like": ("~~", "!~~", "~~*", "!~~*"),
     "~": ("~", "~~", "!~~", "~~*", "!~~*", "regexp_full_match"),
+    "similar": ("regexp_full_match",),
     "extract": ("date_part",),
 }
-"""An operator calls the function of its own name, or these."""
+"""The functions that each may call."""
 _INCIDENTAL = re.compile(r'"catalog","error_message".*|system\.main\.|\d+', re.S)
 """In a plan or its error: suggestions for a missing name, the name's prefix, and positions."""
 
@@ -37,10 +37,8 @@ _built_in_plans: dict[str, str] = {}
 def functions_in(sql: str) -> frozenset[str]:
     """Those whose meaning the rewriter relies on. DuckDB calls count(*) count_star()."""
     text = sql.lower()
-    found = {"count_star", *_BUILT_IN.intersection(_CALL.findall(text))}
-    for operator in set(_OPERATOR.findall(text)):
-        found.update(_CALLED_BY.get(operator, (operator,)))
-    return frozenset(found)
+    implied = (name for operator in _OPERATORS if operator in text for name in _OPERATORS[operator])
+    return frozenset(("count_star", *_BUILT_IN.intersection(words_of(text)), *implied))
 
 
 def shadowed_among(
