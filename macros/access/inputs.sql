@@ -50,20 +50,15 @@
 {#- The protections that a plan's own SQL gets past: those of the tables that its subqueries name
     and, on Postgres, those behind the functions that it calls. -#}
 {% macro _protections_behind_sql(plan) %}
-    {% set code = namespace(sql=aggaware._computed_sql(plan)) %}
-    {% for view in plan.views.values() %}
-        {% set column = '(?<![.\\w])' ~ modules.re.escape(view.alias) ~ '\\.("[^"]*"|`[^`]*`)' %}
-        {% set code.sql = modules.re.sub(column, 'null', code.sql) %}
-    {% endfor %}
-
+    {% set code = aggaware._computed_sql_without_columns(plan) %}
     {% set found = [] %}
     {% if adapter.type() == 'postgres' %}
-        {% do found.extend(aggaware._postgres_protections(none, code.sql)) %}
+        {% do found.extend(aggaware._postgres_protections(none, code)) %}
     {% endif %}
-    {% if aggaware._mentions(code.sql, 'select') %}
+    {% if aggaware._mentions(code, 'select') %}
         {% for node in graph.nodes.values() | list + graph.sources.values() | list
             if node.get('relation_name') and node.resource_type != 'test' and node.unique_id != plan.node.unique_id
-            and aggaware._mentions(code.sql, node.get('identifier') or node.alias) %}
+            and aggaware._mentions(code, node.get('identifier') or node.alias) %}
             {% set exists = load_relation(aggaware._relation_read(node)) %}
             {% for protection in aggaware._input_protections([node.unique_id] if exists else [], {}) %}
                 {% do found.append(dict(protection, behind=protection.behind or node.name)) %}

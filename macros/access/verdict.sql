@@ -101,6 +101,16 @@
 {% endmacro %}
 
 
+{% macro _computed_sql_without_columns(plan) %}
+    {% set aliases = [] %}
+    {% for view in plan.views.values() %}
+        {% do aliases.append(modules.re.escape(view.alias)) %}
+    {% endfor %}
+    {% set column = '(?<![.\\w])(' ~ aliases | join('|') ~ ')\\.("[^"]*"|`[^`]*`)' %}
+    {{ return(modules.re.sub(column, 'null', aggaware._computed_sql(plan))) }}
+{% endmacro %}
+
+
 {% macro _reads_column(node, plan, mask) %}
     {% if plan %}
         {{ return(mask.column | lower in aggaware._plain_keys(plan, mask.node)

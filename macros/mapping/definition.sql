@@ -4,8 +4,8 @@
     columns    the names of its table's columns, in order
     relations  {unique_id: relation}, for inputs that were not read where the target keeps them
 
-    Returns `sql` (none after a mistake), `errors`, `inputs` as {unique_id: relation}, and
-    `macro_built`. For a model that `rollup` built in this command, it is what was built. -#}
+    Returns `sql` (none after a mistake), `errors`, `inputs` as {unique_id: relation}, and the `plan`.
+    For a model that `rollup` built in this command, it is what was built. -#}
 {% macro rollup_definition(node, columns, relations={}) %}
     {% set built = aggaware._command_memory('plans').get(node.unique_id) %}
     {% set plan = built or aggaware._rollup_plan(node, relations, columns) %}
@@ -19,7 +19,7 @@
         'sql': none if plan.errors else with_clause ~ aggaware._select(plan),
         'errors': plan.errors,
         'inputs': aggaware._plan_inputs(plan),
-        'macro_built': macro_built,
+        'plan': plan,
     }) }}
 {% endmacro %}
 

@@ -70,21 +70,21 @@
 {#
   Adds the versions of what the rollup reads. A base that settles also gets a checksum of its
   unsettled rows, which shows new data quickly. With `unsettled_only` it gets no other, or a
-  refresh would cost as much as a rebuild.
+  refresh would cost as much as a rebuild. `needed` names the columns that it reads, if that is known.
 #}
-{% macro _add_inputs(record, reading, settled, unsettled_only=false) %}
+{% macro _add_inputs(record, reading, settled, needed=none, unsettled_only=false) %}
   {% set probes, anchors = [], [] %}
   {% for name in reading.versioned %}
     {% set settles = settled and name == settled.relation and aggaware._versions_by_checksum() %}
     {% if settles %}
       {% set rows = aggaware._rows_since(settled.column, settled.before)
         ~ ' or ' ~ aggaware._quoted(settled.column) ~ ' is null' %}
-      {% do probes.extend(aggaware._probe_list([name], 'data', rows)) %}
+      {% do probes.extend(aggaware._probe_list([name], 'data', rows, needed)) %}
     {% endif %}
     {% if settles and unsettled_only %}
       {% do anchors.extend(settled.anchors + settled.extent) %}
     {% else %}
-      {% do probes.extend(aggaware._probe_list([name], ['size', 'data'])) %}
+      {% do probes.extend(aggaware._probe_list([name], ['size', 'data'], needed=needed)) %}
     {% endif %}
   {% endfor %}
   {% set shapes = aggaware._probe_list(reading.names.values(), 'shape')

@@ -11,12 +11,14 @@
 
   {# All tables are looked up and stamped together, in a round trip each. #}
   {% set ids = keys | map(attribute='ids') | sum(start=[]) | unique(true) | list %}
-  {% do aggaware._stamped(aggaware._probe_list(aggaware._reading(ids).versioned, ['size', 'data'])) %}
+  {% set needed = (keys | map(attribute='columns') | list, keys | map(attribute='target_columns', default=[]) | list) %}
+  {% set probes = aggaware._probe_list(aggaware._reading(ids).versioned, ['size', 'data'], needed=needed) %}
+  {% set stamped = aggaware._stamped(probes) %}
   {% set readings = {} %}
   {% for id in ids %}
     {% set reading = aggaware._reading([id]) %}
     {% if id in reading.names and not reading.doubt %}
-      {% set stamps = aggaware._stamped(aggaware._probe_list(reading.versioned, ['size', 'data'])) %}
+      {% set stamps = stamped | selectattr('relation', 'in', reading.versioned) | list %}
       {% do readings.update({id: {'name': reading.names[id], 'stamps': stamps}}) %}
     {% endif %}
   {% endfor %}

@@ -1,10 +1,10 @@
 {# The record of a rollup that `rollup()` builds, which takes its inputs' versions before it reads them. #}
 
 {#
-  Called by `rollup()` before it builds. `inputs` is {unique_id: relation}. Returns the time
-  before which an incremental refresh may keep what the table has, or none if it must rebuild.
+  Called by `rollup()` before it builds. Returns the time before which an incremental refresh may
+  keep what the table has, or none if it must rebuild.
 #}
-{% macro begin_build(definition_sql, inputs) %}
+{% macro begin_build(plan) %}
   {% if not aggaware._keeps_records() or model.resource_type != 'model'
     or model.config.materialized not in ('table', 'incremental')
     or model.config.get('incremental_strategy') == 'microbatch'
@@ -15,7 +15,8 @@
   {% set state = aggaware._run_state() %}
   {% do aggaware._load_records() %}
   {% set last = aggaware._last_record('rollup', model.relation_name) %}
-  {% set record = aggaware._new_record(model, definition_sql) %}
+  {% set record = aggaware._new_record(model, aggaware._select(plan)) %}
+  {% set inputs = aggaware._plan_inputs(plan) %}
   {% set reading = aggaware._reading(inputs, inputs) %}
   {% set settled = aggaware._settlement(model, reading, last.get('settled')) %}
 
@@ -26,25 +27,31 @@
     and aggaware._carries_on(settled, last.settled)
     and aggaware._relation_kinds([model.relation_name])[model.relation_name] == 'table'
     and aggaware._own_stamps(model) == last.own
-    and not aggaware._calls_user_function(definition_sql)
+    and not aggaware._calls_user_function(record.definition)
   %}
-  {% do aggaware._add_inputs(record, reading, settled, unsettled_only=is_incremental) %}
+  {% do aggaware._add_inputs(record, reading, settled, aggaware._sql_naming_its_columns(plan), is_incremental) %}
   {% do record.update(kept_rows=true) if refreshes %}
   {% do state.builds.update({model.unique_id: record}) %}
   {% do return(last.settled.before if refreshes else none) %}
 {% endmacro %}
 
 
-{# Such a function may have been replaced since the kept rows were computed. #}
+{# Such a function may have been replaced since the kept rows were computed. BigQuery's are always qualified. #}
 {% macro _calls_user_function(sql) %}
   {% set called = modules.re.findall('([\\w.]+)\\s*\\(', modules.re.sub('["`]', '', sql | lower)) %}
+  {% set generated = 'sum count min max avg date_trunc cast coalesce extract filter where and or not in on then' %}
+  {% set called = called | reject('in', generated.split()) | list %}
   {% set listings = {
     'duckdb': 'select function_name from duckdb_functions() where not internal',
     'postgres': "select proname::text from pg_catalog.pg_proc where pronamespace <> 'pg_catalog'::regnamespace"
       ~ " and oid not in (select objid from pg_catalog.pg_depend where deptype = 'e')",
+    'snowflake': 'show user functions',
+    'databricks': 'show user functions',
   } %}
-  {% set listed = run_query(listings[target.type]).rows if target.type in listings else [] %}
-  {% set defined = listed | map('first') | map('lower') | list %}
+  {% set defined = [] %}
+  {% for row in (run_query(listings[target.type]).rows if called and target.type in listings else []) %}
+    {% do defined.append(row[1 if target.type == 'snowflake' else 0].split('.')[-1] | trim('`') | lower) %}
+  {% endfor %}
   {% for name in called %}
     {% set is_qualified = '.' in name and name.split('.')[0] not in ('hll_count', 'kll_quantiles', 'safe', 'net') %}
     {% do return(true) if is_qualified or name in defined %}

@@ -51,7 +51,8 @@
     {% do aggaware._add_inputs(record, dict(reading, versioned=[]), none) %}
   {% else %}
     {% do record.update(changed='the warehouse cannot tell when its table changes') if not record.own %}
-    {% do aggaware._add_inputs(record, reading, aggaware._settlement(node, reading)) %}
+    {% set needed = aggaware._sql_naming_its_columns(definition.plan) if 'plan' in definition else none %}
+    {% do aggaware._add_inputs(record, reading, aggaware._settlement(node, reading), needed) %}
     {% do aggaware._compare_with_definition(record, node, result) if not (record.problem or reading.missing) %}
   {% endif %}
   {% do return(record) %}

@@ -112,8 +112,11 @@
     {% do return(none) %}
   {% endif %}
 
-  {# DuckDB's tables have no identity, so one that is emptied or reloaded shows only in this count. #}
-  {% set count = 'select count(*)::text from ' ~ base ~ ' where ' ~ aggaware._quoted(column) ~ " < '" ~ before ~ "+00'" %}
+  {# DuckDB's tables have no identity, so one that is emptied or reloaded shows only in the number
+     of settled rows. Counting the others reads only the newest row groups. #}
+  {% set time = aggaware._quoted(column) %}
+  {% set count = 'select ((select count(*) from ' ~ base ~ ') - count(*))::text from ' ~ base
+    ~ ' where ' ~ time ~ " >= '" ~ before ~ "+00' or " ~ time ~ ' is null' %}
   {% set extent = [{'relation': base, 'probe': count, 'scans': false}] if target.type == 'duckdb' else [] %}
   {% do return(dict(settled, before=before, extent=aggaware._stamped(extent))) %}
 {% endmacro %}

@@ -49,8 +49,8 @@
 {% endmacro %}
 
 
-{# The warehouse's probes for one relation. With `rows`, a condition, a checksum covers only those. #}
-{% macro _probes_of(name, rows='true') %}
+{# The warehouse's probes for one relation. A checksum covers the `rows` that meet a condition. #}
+{% macro _probes_of(name, rows='true', unread=[]) %}
   {% set relation = aggaware._named_relation(name) %}
   {% set stored = {} %}
   {% for component in ('database', 'schema', 'identifier') %}
@@ -61,7 +61,7 @@
     {% do stored.update({component: aggaware._text(part)}) %}
   {% endfor %}
   {% set kind = aggaware._run_state().kinds.get(name) %}
-  {% set probes = adapter.dispatch('version_probes', 'aggaware')(relation, stored, kind, rows) %}
+  {% set probes = adapter.dispatch('version_probes', 'aggaware')(relation, stored, kind, rows, unread) %}
   {# This one fails for a role that may not read the relation. DuckDB has no roles. #}
   {% if target.type != 'duckdb' %}
     {% set no_rows = '(select * from ' ~ name ~ ' limit 0) as no_rows' %}
@@ -74,11 +74,15 @@
 {% endmacro %}
 
 
-{# The probes of `names` for one aspect or a list of them, such as 'data'. Some have none. #}
-{% macro _probe_list(names, aspects, rows='true') %}
+{#
+  The probes of `names` for one aspect or a list of them, such as 'data'. Some have none.
+  `needed` is a text that names all the columns that matter, if there is one.
+#}
+{% macro _probe_list(names, aspects, rows='true', needed=none) %}
   {% set probes = [] %}
   {% for name in names %}
-    {% set offered = aggaware._probes_of(name, rows) %}
+    {% set unread = aggaware._unread_columns(name, needed) if needed and target.type == 'duckdb' else [] %}
+    {% set offered = aggaware._probes_of(name, rows, unread) %}
     {% for aspect in ([aspects] if aspects is string else aspects) if offered.get(aspect) %}
       {% set scans = aspect == 'data' and rows == 'true' and aggaware._versions_by_checksum() %}
       {% do probes.append({'relation': name, 'probe': offered[aspect], 'scans': scans}) %}

@@ -29,7 +29,7 @@
     {% do aggaware._inherit_grants() %}
     {% do aggaware._default_layout(plan) %}
     {% do aggaware._prepare_refresh() if model.config.materialized == 'incremental' %}
-    {% set settled_before = aggaware.begin_build(aggaware._select(plan), aggaware._plan_inputs(plan)) %}
+    {% set settled_before = aggaware.begin_build(plan) %}
     {% set whole = aggaware._select(plan, as_run=true) ~ aggaware._order_by(plan) %}
     {% do plan.update(sql=aggaware._refresh_sql(plan, settled_before) or whole) %}
     {{ return(plan.sql) }}
