@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from enum import Enum
 
+from dbt_aggaware.sql.scanning import WRITING_WORD
+
 # A comment that holds `/*` may nest, so it ends the match, and the statement counts as OTHER.
 _FIRST_WORDS = re.compile(
     r"(?:[\s(\ufeff]|(?:--|//|#)[^\n]*\n|/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/)*([a-z]+)\s*([a-z]*)"
 )
 _SECOND_STATEMENT = re.compile(r";\s*[^\s;]")
-_WRITING_WORD = re.compile(r"\b(?:insert|update|delete|merge|into)\b")
 
 _QUERIES = {"select", "with", "from", "values", "table", "pivot", "unpivot"}
 _WRITES = {"insert", "update", "delete", "merge", "truncate", "copy"}
@@ -34,7 +35,7 @@ def classify(sql: str) -> tuple[bool, Kind]:
     if _SECOND_STATEMENT.search(text) or "set_config" in text:
         return is_query, Kind.OTHER
     if is_query:
-        return True, Kind.WRITE if _WRITING_WORD.search(text) else Kind.READ
+        return True, Kind.WRITE if WRITING_WORD.search(text) else Kind.READ
     if first in _WRITES:
         return False, Kind.WRITE
     if second in ("", "transaction", "work") and not re.search(r"\b(to|chain)\b", text):

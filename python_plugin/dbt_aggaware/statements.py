@@ -8,11 +8,12 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from dbt_aggaware.errors import AggawareError
+from dbt_aggaware.sql.scanning import scan
 
 
 class Statement(NamedTuple):
@@ -22,28 +23,6 @@ class Statement(NamedTuple):
     """Where the statement itself starts, counted from 1."""
 
 
-def _quoted(quote: str, *, backslashes: bool) -> str:
-    if backslashes:
-        return rf"{quote}[^{quote}\\]*(?:\\.[^{quote}\\]*)*(?:{quote}|\\?\Z)"
-    return rf"{quote}[^{quote}]*(?:{quote}|\Z)"
-
-
-_PLAIN = {quote: _quoted(quote, backslashes=False) for quote in "'\"`"}
-_ESCAPED = {quote: _quoted(quote, backslashes=True) for quote in "'\"`"}
-_DOLLARS = r"(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
-_TRIPLE = r"(?P<triple>'''|\"\"\")(?:\\.|.)*?(?:(?P=triple)|\Z)"
-_POSTGRES = (r"(?<=\b[eE])" + _ESCAPED["'"], _PLAIN["'"], _PLAIN['"'], _DOLLARS)
-
-_QUOTES = {
-    "duckdb": _POSTGRES,
-    "postgres": _POSTGRES,
-    "snowflake": (_ESCAPED["'"], _PLAIN['"'], _DOLLARS),
-    "bigquery": (_TRIPLE, *_ESCAPED.values()),
-    "databricks": (r"(?<=\b[rR])" + _PLAIN["'"], _ESCAPED["'"], _ESCAPED['"'], _PLAIN["`"]),
-}
-_LINE_COMMENT = {"snowflake": "--|//", "bigquery": "--|#"}
-_NESTS_COMMENTS = {"duckdb", "postgres", "databricks"}
-_COMMENT_MARK = re.compile(r"/\*|\*/")
 _TEXT = re.compile(r"\S")
 
 
@@ -78,39 +57,12 @@ def split_statements(text: str, dialect: str) -> Iterator[Statement]:
 
 def _spans(text: str, dialect: str) -> Iterator[tuple[int | None, int]]:
     """For each stretch between semicolons, its first character outside comments, and its end."""
-    marks = _marks(dialect)
     position, first = 0, None
-    while True:
-        mark = marks.search(text, position)
-        assert mark, "the end of the text is a mark"
-        kind = mark.lastgroup
+    for kind, start, end in chain(scan(text, dialect, ";"), [("sought", len(text), len(text))]):
         if first is None:
-            found = _TEXT.search(text, position, mark.end() if kind == "quote" else mark.start())
+            found = _TEXT.search(text, position, end if kind == "quote" else start)
             first = found.start() if found else None
-        position = mark.end()
-        if kind == "block":
-            position = _end_of_comment(text, position, nested=dialect in _NESTS_COMMENTS)
-        elif kind == "end":
-            yield first, mark.start()
-            if not mark.group():
-                return
+        position = end
+        if kind == "sought":
+            yield first, start
             first = None
-
-
-@cache
-def _marks(dialect: str) -> re.Pattern[str]:
-    line_comment = _LINE_COMMENT.get(dialect, "--")
-    return re.compile(
-        rf"(?=[-;/#$'\"`]|\Z)(?:(?P<end>;|\Z)|(?P<block>/\*)|(?P<line>(?:{line_comment})[^\r\n]*)"
-        rf"|(?P<quote>{'|'.join(_QUOTES[dialect])}))",
-        re.DOTALL,
-    )
-
-
-def _end_of_comment(text: str, position: int, *, nested: bool) -> int:
-    depth = 1
-    for mark in _COMMENT_MARK.finditer(text, position):
-        depth += -1 if mark.group() == "*/" else int(nested)
-        if not depth:
-            return mark.end()
-    return len(text)

@@ -137,6 +137,15 @@ class Dialect:
     # Cost.
     smallest_scan = 100_000
     """The fewest rows that pruning can leave to read."""
+    quick_scan = 1_000_000
+    """So few rows that reading them is not worth avoiding."""
+    cost_of_a_merge = 1.5
+    """Of one row of a rollup, in rows of its base."""
+    cost_of_a_total = 1.5
+    """The same, where nothing is grouped."""
+    uses_indexes = False
+    keeps_extremes = False
+    """Whether it notes the least and greatest value of every column, in each part of a table."""
     places_aggregates = False
     """Whether its own optimizer aggregates below joins."""
 

@@ -102,6 +102,7 @@ class Databricks(Dialect):
     overflow_is_an_error = False
     safe_scale = 6
     spreads_are_floats = True
+    keeps_extremes = True
 
     def unit_word(self, function: str, arguments: int) -> int | None:
         return super().unit_word(function, arguments) if arguments == 3 else None

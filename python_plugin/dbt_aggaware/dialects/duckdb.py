@@ -107,6 +107,11 @@ class DuckDB(Dialect):
     time_zone_sql = "current_setting('TimeZone')"
 
     smallest_scan = 122_880
+    quick_scan = 400_000
+    cost_of_a_merge = 3
+    # It stores sums in 128 bits, and adds those far more slowly.
+    cost_of_a_total = 8
+    keeps_extremes = True
 
     def unaliased_name(self, text: str, node: exp.Expr) -> str:
         return _name_of(text)

@@ -77,6 +77,9 @@ class Postgres(Dialect):
     orders_text_by_bytes = False
     type_names = {**Dialect.type_names, "double": "DOUBLE PRECISION"}  # noqa: RUF012
     smallest_scan = 1_000
+    quick_scan = 20_000
+    cost_of_a_merge = 2
+    uses_indexes = True
 
     def unaliased_name(self, text: str, node: exp.Expr) -> str | None:
         return self._name(node, text)[0]

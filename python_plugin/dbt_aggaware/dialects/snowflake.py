@@ -98,6 +98,7 @@ class Snowflake(Dialect):
         "double": "DOUBLE",
         "count_if": "NUMBER(13, 0)",
     }
+    keeps_extremes = True
     places_aggregates = True
 
     def unaliased_name(self, text: str, node: exp.Expr) -> str | None:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from datetime import datetime
-
 from dbt_aggaware.catalog.model import Table
 from dbt_aggaware.dialects.base import Dialect
-from dbt_aggaware.sql.blocks import Block, Query, Source, blocks_of
-from dbt_aggaware.sql.implication import Premises
-from dbt_aggaware.sql.value_sets import Values
+from dbt_aggaware.rewrite.matching import Match
+from dbt_aggaware.rewrite.result import Statistics
+from dbt_aggaware.rewrite.selectivity import Selectivity
+from dbt_aggaware.sql.blocks import Block, Query, SetOperation, Source, blocks_of
+from dbt_aggaware.sql.terms import ONE, ROW_COUNT, TRUE, Term, aggregate, subterms
 
 _UNKNOWN_ROWS = 10**9
 _PER_COLUMN = 0.005
 _FILTERING = 0.25
 """The share of a scan's cost that is paid even for the rows that its filter drops."""
-_UNKNOWN_SPAN_DAYS = 1_000
-_OPEN_RANGE = 0.1
-_ONE_VALUE = 0.01
+_FILTERING_AN_EDGE = 0.5
+_LEAST_GAIN = 1.5
+"""A union that is not quick must seem this much cheaper, since its filters are the dearer."""
 
 
 def scan_cost(table: Table) -> float:
@@ -24,56 +24,76 @@ def scan_cost(table: Table) -> float:
     return (rows + 1) * (1 + _PER_COLUMN * len(table.columns))
 
 
-def least_cost(table: Table, dialect: Dialect) -> float:
-    """Of a scan that prunes as well as any can."""
-    return min(scan_cost(table), dialect.smallest_scan) * _FILTERING
+class Costs:
+    def __init__(self, dialect: Dialect, statistics: Statistics | None) -> None:
+        self._dialect = dialect
+        self._selectivity = Selectivity(dialect, statistics)
+
+    def saving(self, block: Block, match: Match) -> float:
+        """On the scale of a full scan of what is replaced. Not positive if the base is better."""
+        dialect, source = self._dialect, match.source
+        tables = [each.table for each in match.replaced if each.table and not each.query]
+        whole = sum(map(scan_cost, tables))
+        if source.table and len(tables) == len(match.replaced):
+            after = scan_cost(source.table) * match.rows_per_row
+            prunes = any(table.pruned_by for table in tables)
+            if after < (
+                min(whole, dialect.smallest_scan) * _FILTERING if prunes else dialect.quick_scan
+            ):
+                return whole - after
+        is_bare = block.keys == () and len(block.joins) == 1
+        before = sum(self._of_source(each, block) for each in match.replaced)
+        stored, *branches = (
+            source.query.operands if isinstance(source.query, SetOperation) else (None,)
+        )
+        branches = [each for each in branches if each is not match.fallback]
+        merged = self._of_query(stored) if stored else self._of_source(source, match.block)
+        merged *= match.rows_per_row
+        after = merged + sum(map(self._of_query, branches))
+        if after > dialect.quick_scan:
+            if is_bare and self._is_looked_up(block):
+                return 0.0
+            if branches:
+                # With no groups to make, all that a union saves is the rows that it need not read.
+                filtering = 1.0 if is_bare else _FILTERING_AN_EDGE
+                before = sum(self._of_source(each, block, filtering) for each in match.replaced)
+                after = merged + sum(self._of_query(each, filtering) for each in branches)
+            if match.merges and len(block.joins) == len(match.replaced) == 1:
+                weight = dialect.cost_of_a_total if is_bare else dialect.cost_of_a_merge
+                after += (weight - 1) * max(0.0, merged - dialect.quick_scan)
+            after *= _LEAST_GAIN if branches else 1.0
+        return (before - after) * (whole or before) / (before or 1)
+
+    def _is_looked_up(self, block: Block) -> bool:
+        """Whether the warehouse has a grand total at hand, in an index or in what it notes."""
+        dialect, table = self._dialect, block.joins[0].source.table
+
+        def is_at_hand(term: Term) -> bool:
+            if term.value.name not in ("min", "max"):
+                return not dialect.uses_indexes and term in (ROW_COUNT, _COUNT_OF_ONE)
+            is_plain = term.args[0] == TRUE and term.args[-1].op == "column"
+            is_indexed = is_plain and table and term.args[-1].value[1] in table.pruned_by
+            return bool(is_indexed if dialect.uses_indexes else is_plain and dialect.keeps_extremes)
+
+        aggregates = [term for term in subterms(block.result_terms()) if term.op == "aggregate"]
+        return table is not None and not block.where and all(map(is_at_hand, aggregates))
+
+    def _of_query(self, query: Query, filtering: float = _FILTERING) -> float:
+        blocks = blocks_of(query)
+        return sum(
+            self._of_source(j.source, block, filtering) for block in blocks for j in block.joins
+        )
+
+    def _of_source(self, source: Source, block: Block, filtering: float = _FILTERING) -> float:
+        if source.query:
+            return self._of_query(source.query, filtering)
+        if source.table is None:
+            return 0.0
+        read, kept = self._selectivity.shares(source, block)
+        least = min(1.0, self._dialect.smallest_scan / ((source.table.rows or _UNKNOWN_ROWS) + 1))
+        return scan_cost(source.table) * (
+            filtering * max(read, least) + (1 - filtering) * min(read, kept)
+        )
 
 
-def cost_of(query: Query, dialect: Dialect) -> float:
-    blocks = blocks_of(query)
-    return sum(source_cost(join.source, block, dialect) for block in blocks for join in block.joins)
-
-
-def source_cost(source: Source, block: Block, dialect: Dialect) -> float:
-    if source.query:
-        return cost_of(source.query, dialect)
-    if source.table is None:
-        return 0.0
-    values = Premises(block.where, dialect).values
-    own = {s.value[1]: v for s, v in values.items() if s.op == "column" and s.value[0] is source}
-    return table_cost(source.table, own, dialect)
-
-
-def table_cost(table: Table, values: dict[str, Values], dialect: Dialect) -> float:
-    """Of a scan in which these columns are held to these values."""
-    read = kept = 1.0
-    for name, allowed in values.items():
-        is_time = bool(allowed.cuts) and isinstance(allowed.cuts[0][0], datetime)
-        if is_time or name in table.pruned_by or not (allowed.cuts or allowed.lowest):
-            share = _share_of_time(allowed, table.spans.get(name)) if is_time else _share(allowed)
-            kept *= share
-            read *= share if name in table.pruned_by else 1.0
-    least = min(1.0, dialect.smallest_scan / ((table.rows or _UNKNOWN_ROWS) + 1))
-    return scan_cost(table) * (_FILTERING * max(read, least) + (1 - _FILTERING) * kept)
-
-
-def _share(values: Values) -> float:
-    if not values.cuts:
-        return 1.0 if values.lowest else _ONE_VALUE
-    return min(1.0, _ONE_VALUE * len(values.cuts) / 2) if all(values.hull()) else 0.5
-
-
-def _share_of_time(values: Values, span: tuple[str, str] | None) -> float:
-    edges = [moment for moment, _ in values.cuts]
-    try:
-        first, last = (datetime.fromisoformat(end).replace(tzinfo=None) for end in span or ())
-    except ValueError:
-        if not all(values.hull()):
-            return _OPEN_RANGE if values.hull()[0] else 1.0
-        first, last = datetime.min, datetime.max
-    edges = [*([first] if values.lowest else []), *(min(max(e, first), last) for e in edges), last]
-    days = (
-        sum((b - a).total_seconds() for a, b in zip(edges[::2], edges[1::2], strict=False)) / 86400
-    )
-    whole = (last - first).days + 1 if span else _UNKNOWN_SPAN_DAYS
-    return min(1.0, float(days + 1) / whole)
+_COUNT_OF_ONE = aggregate("count", ONE)

@@ -43,6 +43,8 @@ class Match:
     replaced: list[Source]
     error: float | None
     rows_per_row: int
+    merges: bool
+    """Whether it merges stored aggregates, which are wider than the base's values."""
     cut_on: Term | None = None
     """The time whose range cuts its buckets."""
     fallback: Block | None = None
@@ -93,6 +95,7 @@ class Matcher:
             list(cover.pairing),
             sketches.error,
             1 + sketches.rows,
+            self._regroups and block.keys is not None,
             self._cut_on,
             self._union.fallback,
         )

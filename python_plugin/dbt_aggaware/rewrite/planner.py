@@ -9,7 +9,7 @@ from dbt_aggaware.catalog.model import Relation, Rollup
 from dbt_aggaware.rewrite.advice import what_to_add
 from dbt_aggaware.rewrite.bitmaps import BUCKET, by_bucket
 from dbt_aggaware.rewrite.candidates import Candidates, positions
-from dbt_aggaware.rewrite.cost import cost_of, least_cost, scan_cost, source_cost
+from dbt_aggaware.rewrite.cost import Costs
 from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.flattening import may_narrow, one_level
 from dbt_aggaware.rewrite.layers import Layer
@@ -66,6 +66,7 @@ class Planner:
         self._statistics = (
             None if self._dialect.places_aggregates or only is not None else statistics
         )
+        self._costs = Costs(self._dialect, statistics if only is None else None)
         self._allowed = -1
         if only is not None:
             self._allowed = sum(
@@ -297,7 +298,7 @@ class Planner:
                     miss.advise(what_to_add(cover, source))
                 first = first or miss
             else:
-                return Step(match, saving=self._saving(block, match))
+                return Step(match, saving=self._costs.saving(block, match))
         if first is None and summary.layers:
             return self._best_layer(block, summary, as_set)
         if first is None and any(join.source.query for join in summary.block.joins):
@@ -320,24 +321,3 @@ class Planner:
             return moved and self._by_filtered_measures(moved, summary, further)
         except Miss:
             return None
-
-    def _saving(self, block: Block, match: Match) -> float:
-        dialect, source = self._dialect, match.source
-        tables = [each.table for each in match.replaced if each.table and not each.query]
-        if source.table and len(tables) == len(match.replaced):
-            after = scan_cost(source.table) * match.rows_per_row
-            if not any(table.pruned_by for table in tables) or after < least_cost(
-                max(tables, key=scan_cost), dialect
-            ):
-                return sum(map(scan_cost, tables)) - after
-        before = sum(source_cost(each, block, dialect) for each in match.replaced)
-        if isinstance(source.query, SetOperation):
-            stored, *branches = source.query.operands
-            from_base = [each for each in branches if each is not match.fallback]
-            after = cost_of(stored, dialect) * match.rows_per_row + sum(
-                cost_of(b, dialect) for b in from_base
-            )
-        else:
-            after = source_cost(source, match.block, dialect) * match.rows_per_row
-        whole = sum(map(scan_cost, tables)) or before
-        return (before - after) * whole / (before or 1)

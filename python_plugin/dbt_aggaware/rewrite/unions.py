@@ -29,6 +29,7 @@ from dbt_aggaware.sql.terms import (
     Term,
     all_of,
     any_of,
+    columns_in,
     contains,
     form,
     operation,
@@ -238,14 +239,17 @@ class Union:
                 opposites = [operation("not", form("COALESCE({0}, FALSE)", condition))]
             pieces += [[*conditions[:at], opposite] for opposite in opposites]
         pieces = [piece for piece in pieces if not self._is_impossible(piece)]
-        tables = [join.source.table for join in self._cover.covered]
-        if (
-            len(pieces) > 1
-            and not self.guard
-            and not any(table and table.pruned_by for table in tables)
-        ):
-            return [[any_of(map(all_of, pieces))]]
-        return pieces
+        columns = columns_in(*conditions)
+        prunes = any(
+            s.table and name in s.table.pruned_by for s, name in (c.value for c in columns)
+        )
+        # Each piece can prune by itself. Where none can, one scan serves them all.
+        apart = len(pieces) if prunes else int(self.guard is not None)
+        rest = pieces[apart:]
+        if len(rest) < 2:
+            return pieces
+        shared = [self.guard] if self.guard else []
+        return [*pieces[:apart], [*shared, any_of(all_of(piece[len(shared) :]) for piece in rest)]]
 
     def _is_impossible(self, conditions: list[Term]) -> bool:
         premises, added = self._cover.premises, list(map(self._cover.canonical, conditions))

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.scanning import scan
 
 MARKER = re.compile(r"__aggaware_(\d+)__")
 UNBOUND = object()
 
 _IN_WINDOW_CLAUSE = re.compile(r"(?is)^(?>.*?\bwindow\s+\S+\s+as\b).*__aggaware_")
 _MAYBE = re.compile(r"[?$@]|%[s(]|(?<!:):\w")
-
-
-@cache
-def _scanner(dialect: Dialect) -> re.Pattern[str]:
-    body = r"(?:[^{0}\\]|\\.)*" if dialect.backslash_escapes else "[^{0}]*"
-    quoted = "|".join(mark + body.format(mark) + mark for mark in "'\"`")
-    skipped = rf"{quoted}|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|%%|::"
-    return re.compile(rf"{skipped}|({dialect.placeholders})", re.DOTALL)
 
 
 class Placeholders:
@@ -34,7 +26,7 @@ class Placeholders:
         self._numbers: dict[str, int] = {}
         if "__aggaware_" in sql:
             raise Miss("it uses a name that is kept for placeholders")
-        self.text = _scanner(dialect).sub(self._mark, sql) if _MAYBE.search(sql) else sql
+        self.text = self._marked(sql, dialect) if _MAYBE.search(sql) else sql
         styles = {_style(written) for written in self._written}
         if len(styles) > 1:
             raise Miss("it mixes styles of placeholder")
@@ -51,17 +43,22 @@ class Placeholders:
         if counted and isinstance(parameters, Sequence) and len(parameters) != len(self._written):
             raise Miss("its placeholders and its parameters differ in number")
 
-    def _mark(self, match: re.Match[str]) -> str:
-        written = match[1]
-        if not written:
-            return match[0]
+    def _marked(self, sql: str, dialect: Dialect) -> str:
+        pieces, done = [], 0
+        for kind, start, end in scan(sql, dialect.name, f"%%|::|{dialect.placeholders}"):
+            if kind == "sought" and (written := sql[start:end]) not in ("%%", "::"):
+                before, after = (" " * sql[at : at + 1].isalnum() for at in (start - 1, end))
+                pieces += [sql[done:start], f"{before}__aggaware_{self._number(written)}__{after}"]
+                done = end
+        return "".join([*pieces, sql[done:]])
+
+    def _number(self, written: str) -> int:
         number = len(self._written)
         if _style(written) != "positional":
             number = self._numbers.setdefault(written, number)
         if number == len(self._written):
             self._written.append(written)
-        before, after = match.string[match.start() - 1], match.string[match.end() : match.end() + 1]
-        return f"{' ' * before.isalnum()}__aggaware_{number}__{' ' * after.isalnum()}"
+        return number
 
     def _slot(self, number: int) -> int | str:
         if self._style == "positional":

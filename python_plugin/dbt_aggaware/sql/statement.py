@@ -7,7 +7,6 @@ is copied from the text.
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,6 +17,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.scanning import WRITING_WORD
 from dbt_aggaware.sql.tokens import CLOSING, Prepared
 
 MAX_CHARACTERS = 4_000_000
@@ -29,7 +29,6 @@ _SET_OPERATORS = frozenset({_T.UNION, _T.INTERSECT, _T.EXCEPT})
 _LIMITS = frozenset({_T.LIMIT, _T.OFFSET, _T.FETCH})
 _CLAUSES = frozenset({_T.FROM, _T.WHERE, _T.GROUP_BY, _T.HAVING, _T.QUALIFY, _T.ORDER_BY}) | _LIMITS
 _QUERY_STARTS = frozenset({_T.SELECT, _T.WITH, _T.L_PAREN, _T.FROM, _T.PIVOT, _T.UNPIVOT})
-_WRITES = re.compile(r"\b(?:insert|update|delete|merge|into)\b", re.IGNORECASE)
 
 
 class Statement:
@@ -56,7 +55,7 @@ class Statement:
         self.tree: exp.Expr = trees[0]
 
     def _writes(self, tree: exp.Expr) -> bool:
-        return bool(_WRITES.search(self.text)) and any(
+        return bool(WRITING_WORD.search(self.text)) and any(
             isinstance(node, exp.DML | exp.Into) for node in tree.walk()
         )
 

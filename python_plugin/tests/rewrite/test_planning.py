@@ -32,8 +32,31 @@ def test_a_base_that_prunes_beats_a_rollup_that_cannot(shop):
     box = shop(daily=DAILY)
     box.amend_table("daily", rows=10**7)
     box.amend_table("sales", rows=10**8, pruned_by=("shop_id",))
-    box.routes(COUNT)
+    box.routes(BY_SHOP)
     box.stays(f"{COUNT} where shop_id = 1", because="no cheaper")
+    box.stays(f"{COUNT} where shop_id = (select min(id) from shops)", because="no cheaper")
+
+
+def test_a_large_rollup_must_be_far_smaller_than_its_base(shop):
+    box = shop(daily=DAILY)
+    box.amend_table("daily", rows=2 * 10**7)
+    box.amend_table("sales", rows=10**8)
+    box.routes("select shop_id, sum(price) as r from sales group by 1")
+    box.stays("select sum(price) as r from sales", because="no cheaper")
+    box.amend_table("daily", rows=10**6)
+    box.routes("select sum(price) as r from sales")
+    box.stays(COUNT, because="no cheaper")
+
+
+def test_an_edge_is_read_from_the_base_only_where_that_prunes_or_saves_grouping(shop):
+    box = shop(daily=DAILY)
+    span = {"sold_at": (f"{datetime.now().year - 7}-01-01", datetime.now().isoformat())}
+    box.amend_table("sales", rows=10**8, spans=span)
+    recent = "from sales where sold_at >= now() - interval 2000 day"
+    box.routes(f"select shop_id, sum(price) as r {recent} group by 1")
+    box.stays(f"select sum(price) as r {recent}", because="no cheaper")
+    box.amend_table("sales", pruned_by=("sold_at",))
+    box.routes(f"select sum(price) as r {recent}")
 
 
 def test_a_key_that_is_no_longer_proved_is_not_relied_on(shop):

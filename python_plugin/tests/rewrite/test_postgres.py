@@ -1,5 +1,7 @@
 """What only Postgres's types and names can get wrong."""
 
+from copy import copy
+
 import psycopg2
 import pytest
 
@@ -10,6 +12,7 @@ SETUP = """
         i as id, (array['paid', 'open', null])[1 + i % 3]::varchar(10) as status, i % 4 as shop,
         i % 7 as qty, (i % 3 / 10.0)::real as share, date '2024-01-01' + i as day
     from generate_series(1, 200) as i;
+    create table owners as select generate_series(0, 3) as id;
     create view known as select * from sales where status in ('paid', 'open')"""
 ROLLUP = """
     select status, shop, share, date_trunc('month', day)::date as month, count(*) as n,
@@ -61,3 +64,23 @@ def test_its_own_semantics_hold(box, sql):
 def test_percent_placeholders_survive_beside_percent_signs(box):
     sql = "select count(*) %% 5 as n from sales where status like 'p%%' and shop = %s"
     assert box.routes(sql, [1]).parameters == [1]
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_routed"),
+    [
+        ("select sum(qty) from sales where shop = (select 2 from owners limit 1)", False),
+        ("select sum(qty) from sales join owners o on o.id = shop where o.id = 2", False),
+        ("select sum(qty) from sales where shop in (select id from owners where id < 3)", False),
+        ("select (select sum(qty) from sales where shop = o.id) from owners o", False),
+        ("select max(shop) from sales", False),
+        ("select sum(qty) from sales join owners o on o.id = shop", True),
+        ("select sum(qty) from sales where abs(shop) = 2", True),
+    ],
+)
+def test_an_index_that_finds_a_few_rows_beats_a_large_rollup(box, sql, is_routed):
+    indexed = copy(box)
+    indexed.amend_table("sales", rows=10**7, pruned_by=("shop",))
+    indexed.amend_table("monthly", rows=10**6)
+    indexed.amend_table("owners", unique=(("id",),))
+    assert bool(indexed.check(sql).rollups) == is_routed
