@@ -6,9 +6,11 @@ import shutil
 import subprocess
 from importlib.util import find_spec
 from itertools import combinations
+from operator import mul
 from pathlib import Path
 from random import Random
-from typing import Any
+from statistics import mean
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 from benchmarks import datasets
@@ -24,6 +26,8 @@ from dbt_aggaware.warehouse.profile import Project
 from dbt_projects import DbtProject
 
 LOG_LENGTH = 500
+SEEDS = [(1, 2), (3, 4), (5, 6), (7, 8), (9, 10)]
+"""Of the log that the advisor reads and of the unseen one, for each trial."""
 COMPARED = 50
 LONG_LOG_LENGTH = 100_000
 SMALL_CASES = 30
@@ -33,8 +37,11 @@ SMALL_CASE_KEYS = ("carrier", "origin", "dest", "month", "hour")
 def measure(workspace: Workspace) -> Report:
     flights = _flights(workspace)
     figures = [_against_exhaustive_search(flights), *_long_log(workspace, flights)]
-    figures = _unseen_log("Flights", flights, FLIGHTS) + figures
-    return Report(_unseen_log("TPC-H", _tpch(workspace), TPCH) + figures)
+    for title, make, subject in (("Flights", _flights, FLIGHTS), ("TPC-H", _tpch, TPCH)):
+        pairs = SEEDS[: workspace.scaled(len(SEEDS))]
+        trials = [_trial(make(workspace), subject, seeds) for seeds in pairs]
+        figures = _unseen_logs(title, trials) + figures
+    return Report(figures)
 
 
 def _with_sources(project: DbtProject) -> DbtProject:
@@ -71,8 +78,19 @@ def _advise(project: DbtProject, log: list[str], *options: str) -> tuple[Any, fl
     return advice, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
 
 
-def _unseen_log(title: str, project: DbtProject, subject: Subject) -> list[Figure]:
-    seen, unseen = (list(query_log(subject, seed, LOG_LENGTH)) for seed in (1, 2))
+class _Trial(NamedTuple):
+    predicted: float
+    achieved: float
+    unseen: float
+    """The shares of the first log and of the second that route."""
+    rows: float
+    cells: float
+    """The rollups' size, as shares of the base's."""
+    size_error: float
+
+
+def _trial(project: DbtProject, subject: Subject, seeds: tuple[int, int]) -> _Trial:
+    seen, unseen = (list(query_log(subject, seed, LOG_LENGTH)) for seed in seeds)
     advice, _, _ = _advise(project, seen, "--write", "models/advised")
     dbt(project, "build")
     router = live_router(project)
@@ -85,16 +103,31 @@ def _unseen_log(title: str, project: DbtProject, subject: Subject) -> list[Figur
             both.checked_rewrite(sql)
         names = [subject.table, *(rollup["name"] for rollup in advice["rollups"])]
         base, *sizes = (both.direct(f"select count(*) from {name}")[0][0] for name in names)
+        base_width, *widths = (len(both.direct(f"describe {name}")) for name in names)
+    cells = sum(map(mul, sizes, widths)) / (base * base_width)
     error = max(abs(r["rows"] / rows - 1) for r, rows in zip(advice["rollups"], sizes, strict=True))
-    rates = f"{advice['hit_rate']:.1%} predicted, {achieved:.1%} achieved"
+    return _Trial(advice["hit_rate"], round(achieved, 4), later, sum(sizes) / base, cells, error)
+
+
+def _unseen_logs(title: str, trials: list[_Trial]) -> list[Figure]:
+    predicted, achieved, unseen, rows, cells, errors = zip(*trials, strict=True)
+    each = ", ".join(f"{100 * share:.1f}" for share in unseen)
+    served = {"mean": (mean(unseen), f" ({each})"), "worst": (min(unseen), "")}
+    rates = f"{mean(predicted):.1%} predicted, {mean(achieved):.1%} achieved"
     return [
-        Figure(f"{title}: unseen log served", f"{later:.1%}", "at least 85%", later >= 0.85),
-        at_most(
-            f"{title}: rollups' rows, of the base's",
-            *(100 * sum(sizes) / base, 10, "%", f"{len(sizes)} rollups"),
+        *(
+            Figure(
+                f"{title}: unseen log served, {which}",
+                f"{share:.1%}{note}",
+                "at least 85%",
+                share >= 0.85,
+            )
+            for which, (share, note) in served.items()
         ),
-        Figure(f"{title}: hit rate", rates, "equal", advice["hit_rate"] == round(achieved, 4)),
-        at_most(f"{title}: largest error in a size", 100 * error, 10, "%"),
+        at_most(f"{title}: rollups' rows, of the base's, at most", 100 * max(rows), 10, "%"),
+        Figure(f"{title}: rows times columns, of the base's, at most", f"{max(cells):.0%}"),
+        Figure(f"{title}: hit rate, mean", rates, "equal in each trial", predicted == achieved),
+        at_most(f"{title}: largest error in a size", 100 * max(errors), 10, "%"),
     ]
 
 

@@ -61,16 +61,16 @@ class Candidates:
         connection: Connection,
         star: Star,
         demand: Mapping[Need, float],
-        usual: Iterable[Measure],
+        plain: Candidates | None,
         base_rows: int,
         limit: Limit,
     ) -> None:
-        """`usual` are measures that other queries take of the same base."""
+        """`plain` is for the base alone. What its queries ask may be asked with these joins too."""
         self.star = star
         keys = _by_weight((_with_origins(need.keys_without()), w) for need, w in demand.items())
         keys = keys[: 2 * MOST_KEYS]
         measures = _by_weight((_with_companions(need.measures), w) for need, w in demand.items())
-        measures = list(dict.fromkeys([*measures, *usual]))
+        measures = list(dict.fromkeys([*measures, *(plain.measures if plain else ())]))
         terms = {measure: measure.term(star.dialect) for measure in measures[:MOST_MEASURES]}
         runnable = [term for measure, term in terms.items() if measure.sketch is None]
         self._survey = survey(connection, star, list(map(star.term_of, keys)), runnable)
@@ -88,11 +88,12 @@ class Candidates:
         self.sizes: dict[int, float] = {}
         self.counted: set[int] = set()
         self._estimates: dict[int, float] = {}
-        self._slices = _usual_slices(demand)
+        usual = [*(plain._slices if plain else ()), *_usual_slices(demand)]
+        self._slices: list[Slice] = list(dict.fromkeys(usual))
         own = dict.fromkeys(self._grain(need.keys_without()) for need in demand)
         totals = accumulate(self.estimate(grain) for grain in own if grain and self._fits(grain))
         # Keys serve more and read better, so measures take over filters only to save scarce rows.
-        self._is_tight = any(rows > self.largest for rows in totals)
+        self._is_tight: bool = plain._is_tight if plain else any(n > self.largest for n in totals)
         for need in demand:
             self._place(need)
 
@@ -190,7 +191,8 @@ class Candidates:
             estimate = self.estimate(grain)
             self.sizes[grain] = estimate * float(np.interp(np.log(estimate), places, errors))
 
-    def proposal(self, grain: int, served: Iterable[Need]) -> Proposal:
+    def proposal(self, grain: int, served: Iterable[Need], others: Iterable[int]) -> Proposal:
+        """`others` are the other grains that are chosen on this star."""
         rows = round(self.sizes[grain])
         answered = [
             n for n in served if n in self.placed and self.placed[n].is_served_by([grain])[0]
@@ -205,18 +207,21 @@ class Candidates:
         stored = (self._keys[place] for place in self._lattice.essential(grain))
         keys = tuple(sorted(stored, key=lambda key: -self._values(key)))
         measures = tuple(measure for measure in self.measures if measure in wanted)
-        sliced = dict.fromkeys(self._sliced(grain, answered, measures))
+        # Copies make a model long, so spare ones go only where no finer rollup can hold them.
+        is_finest = not serves(list(others), [grain]).any()
+        has_spares = is_finest and not all(self.placed[need].is_exact for need in answered)
+        spare = [m for m in measures if has_spares and m.kind != FINISHED and not m.sketch]
+        sliced = dict.fromkeys(self._sliced(grain, answered, spare))
         return Proposal(self.star, keys, (*measures, *sliced), rows, self.base_rows)
 
     def _sliced(
-        self, grain: int, answered: Iterable[Need], measures: Sequence[Measure]
+        self, grain: int, answered: Iterable[Need], spare: Sequence[Measure]
     ) -> Iterator[Measure]:
         """Copies of measures under the usual conditions for which `grain` has no keys."""
         grains = {each: self._grain(each.keys) for each in self._slices}
         lacking = [each for each, own in grains.items() if own is None or own & ~grain]
         wanted = [(tuple(s for s in lacking if s in n.slices), n.measures) for n in answered]
-        spare = [m for m in measures if m.kind != FINISHED and not m.sketch]
-        likely = [each for each in lacking if grains[each] is not None and self._is_tight]
+        likely = lacking if self._is_tight and spare else []
         asked = _by_weight(([slices], 1) for slices, _ in wanted if slices)
         for slices in list(dict.fromkeys([*asked, *zip(likely)]))[:SPARE_SLICES]:
             wanted.append((slices, tuple(spare[: SPARE_MEASURES // SPARE_SLICES])))

@@ -10,6 +10,7 @@ from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Table
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.rewriter import Rewriter
 from dbt_aggaware.sql.blocks import Output
+from dbt_aggaware.sql.buckets import bucket_of
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.terms import Term
 
@@ -33,8 +34,17 @@ def with_models(catalog: Catalog, models: Iterable[Model]) -> Catalog:
 
 
 def table_of(relation: Relation, outputs: Iterable[Output], rows: int, dialect: Dialect) -> Table:
-    columns = {name: _type(term, dialect) for name, term in outputs if name}
-    return Table(relation, columns, rows, relation.name)
+    terms = {name: term for name, term in outputs if name}
+    columns = {name: _type(term, dialect) for name, term in terms.items()}
+    spans = {name: span for name, term in terms.items() if (span := _span(term, dialect))}
+    return Table(relation, columns, rows, relation.name, spans=spans)
+
+
+def _span(term: Term, dialect: Dialect) -> tuple[str, str] | None:
+    """That of the time that a key is cut from. The cost of a union depends on it."""
+    time, _ = bucket_of(term, dialect) or (term, None)
+    table: Table | None = time.value[0].table if time.op == "column" else None
+    return table.spans.get(time.value[1]) if table else None
 
 
 def _type(term: Term, dialect: Dialect) -> str:

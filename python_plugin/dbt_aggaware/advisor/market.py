@@ -151,11 +151,12 @@ class Market:
     def proposals(self, chosen: list[int]) -> list[Proposal]:
         offers = self._savings(chosen)[: len(self._logged)]
         proposals = []
-        for place, at in enumerate(chosen):
-            found, grain = self._candidates[at]
+        picked = [self._candidates[at] for at in chosen]
+        for place, (found, grain) in enumerate(picked):
             taken = np.flatnonzero((offers[:, place] > 0) & (offers.argmax(axis=1) == place))
             needs = [need for row in taken for options in self._logged[row] for need in options]
-            proposals.append(found.proposal(grain, needs))
+            others = [g for f, g in picked if f is found and g != grain]
+            proposals.append(found.proposal(grain, needs, others))
         return proposals
 
     def obstacles(self, chosen: list[int], budget: Budget) -> dict[Options, str]:

@@ -96,7 +96,6 @@ def _sized(
             is_wanted = sum(demand.get(star, {}).values()) > least and star not in passing
             if is_wanted and star.is_plain == is_plain and len(stars) < MOST_STARS:
                 progress(f"Sizing {' with '.join(join.source.alias for join in star.joins)}")
-                plain = stars.get(star.plain)
-                usual, rows = plain.measures if plain else (), bases.rows(star.table)
-                stars[star] = Candidates(connection, star, needs, usual, rows, limit)
+                plain, rows = stars.get(star.plain), bases.rows(star.table)
+                stars[star] = Candidates(connection, star, needs, plain, rows, limit)
     return stars
