@@ -74,7 +74,9 @@ class Candidates:
         terms = {measure: measure.term(star.dialect) for measure in measures[:MOST_MEASURES]}
         runnable = [term for measure, term in terms.items() if measure.sketch is None]
         self._survey = survey(connection, star, list(map(star.term_of, keys)), runnable)
-        self.measures = [m for m, term in terms.items() if term not in self._survey.failures]
+        self.measures: list[Measure] = [
+            m for m, term in terms.items() if term not in self._survey.failures
+        ]
         self.base_rows = self._survey.rows if star.is_plain else base_rows
         self.largest = min(limit.rows, limit.share * self.base_rows)
 
