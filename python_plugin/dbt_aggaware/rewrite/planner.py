@@ -197,6 +197,8 @@ class Planner:
     def _cheapest(self, block: Block, as_set: bool) -> Step | None:
         candidates = self._candidates
         related, likely = (mask & self._allowed for mask in candidates.for_block(block))
+        if not related:
+            return None
         best: Step | None = None
         misses = len(self.misses)
         failures: set[tuple[str, frozenset[str] | None]] = set()

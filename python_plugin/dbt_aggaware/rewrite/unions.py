@@ -140,8 +140,9 @@ class Union:
     def keep_to_limits(self) -> None:
         """Comes last, as translating anything may add one."""
         self.translate_bounds()
-        self._outside = dict(self._translate.limits)
-        self._bounds += self._outside
+        if limits := self._translate.limits:
+            self._outside = dict(limits)
+            self._bounds += self._outside
 
     def translate_bounds(self) -> list[Term]:
         return [self._translate.on_own_side(bound) for bound in self._bounds]

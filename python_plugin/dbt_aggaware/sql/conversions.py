@@ -41,6 +41,8 @@ def conversion_of(term: Term, dialect: Dialect) -> Conversion | None:
 
 def _one_move(term: Term, dialect: Dialect) -> tuple[int, list[Term], Reading | None] | None:
     op, name, args = term
+    if op not in ("call", "form"):
+        return None
     position = (
         1 if (op, name, len(args)) == ("call", "convert_timezone", 2) else conversion_subject(term)
     )

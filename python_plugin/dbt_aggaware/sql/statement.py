@@ -7,6 +7,7 @@ is copied from the text.
 
 from __future__ import annotations
 
+import threading
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
@@ -14,6 +15,7 @@ from itertools import pairwise
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Tokenizer
 
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.miss import Miss
@@ -28,6 +30,8 @@ _T = TokenType
 _SET_OPERATORS = frozenset({_T.UNION, _T.INTERSECT, _T.EXCEPT})
 _LIMITS = frozenset({_T.LIMIT, _T.OFFSET, _T.FETCH})
 _CLAUSES = frozenset({_T.FROM, _T.WHERE, _T.GROUP_BY, _T.HAVING, _T.QUALIFY, _T.ORDER_BY}) | _LIMITS
+_ENDS = CLOSING | {_T.SEMICOLON}
+_OF_THREAD = threading.local()
 _QUERY_STARTS = frozenset({_T.SELECT, _T.WITH, _T.L_PAREN, _T.FROM, _T.PIVOT, _T.UNPIVOT})
 
 
@@ -38,7 +42,7 @@ class Statement:
         self._ctes: dict[int, dict[str, tuple[int, exp.CTE]]] = {}
         self._wholes: dict[int, exp.Expr] = {}
         try:
-            self._tokens = dialect.sqlglot.tokenize(text)
+            self._tokens = _tokenizer(dialect).tokenize(text)
             if not self._tokens or self._tokens[0].token_type not in _QUERY_STARTS:
                 raise Miss("it is not a query")
             prepared = Prepared(self._tokens, dialect)
@@ -61,12 +65,10 @@ class Statement:
 
     def _at_top_level(self, index: int) -> Iterator[tuple[int, Token]]:
         """The tokens from `index` to the end of the enclosing brackets, less those nested."""
-        while index < len(self._tokens):
-            token = self._tokens[index]
-            if token.token_type in CLOSING or token.token_type is _T.SEMICOLON:
-                return
+        tokens, closing, count = self._tokens, self._closing, len(self._tokens)
+        while index < count and (token := tokens[index]).token_type not in _ENDS:
             yield index, token
-            index = self._closing.get(index, index) + 1
+            index = closing.get(index, index) + 1
 
     def _end_of(self, index: int) -> int:
         return self._tokens[self._closing.get(index, index)].end + 1
@@ -86,12 +88,13 @@ class Statement:
                 break
             tokens.append((index, token))
         kinds = [token.token_type for _, token in tokens]
-        starts_from = not any(
-            pair[0] is not _T.DISTINCT and pair[1] is _T.FROM for pair in pairwise(kinds)
+        starts_from = _T.FROM not in kinds or (
+            _T.DISTINCT in kinds
+            and all(a is _T.DISTINCT for a, b in pairwise(kinds) if b is _T.FROM)
         )
         if select.args.get("from_") and starts_from:
             first = self._from_before(first)
-        expected = sum(1 for clause in ("limit", "offset") if select.args.get(clause))
+        expected = bool(select.args.get("limit")) + bool(select.args.get("offset"))
         limits = [at for at, kind in enumerate(kinds) if kind in _LIMITS]
         is_operand = isinstance(select.parent, exp.SetOperation)
         if is_operand and (expected or select.args.get("order")):
@@ -260,6 +263,14 @@ class Statement:
                 raise Miss("two CTEs have one name")
             self._ctes[id(ctes)] = named
         return self._ctes[id(ctes)]
+
+
+def _tokenizer(dialect: Dialect) -> Tokenizer:
+    """One for each thread, since making it costs nearly as much as using it."""
+    made: dict[str, Tokenizer] = vars(_OF_THREAD)
+    if dialect.name not in made:
+        made[dialect.name] = dialect.sqlglot.tokenizer()
+    return made[dialect.name]
 
 
 def spelling(identifier: exp.Expr) -> str:
