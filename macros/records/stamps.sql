@@ -49,8 +49,8 @@
 {% endmacro %}
 
 
-{# The warehouse's probes for one relation. A checksum covers the `rows` that meet a condition. #}
-{% macro _probes_of(name, rows='true', unread=[]) %}
+{# The warehouse's probes for one relation. See warehouses.sql. #}
+{% macro _probes_of(name, rows='true') %}
   {% set relation = aggaware._named_relation(name) %}
   {% set stored = {} %}
   {% for component in ('database', 'schema', 'identifier') %}
@@ -61,7 +61,7 @@
     {% do stored.update({component: aggaware._text(part)}) %}
   {% endfor %}
   {% set kind = aggaware._run_state().kinds.get(name) %}
-  {% set probes = adapter.dispatch('version_probes', 'aggaware')(relation, stored, kind, rows, unread) %}
+  {% set probes = adapter.dispatch('version_probes', 'aggaware')(relation, stored, kind, rows) %}
   {# This one fails for a role that may not read the relation. DuckDB has no roles. #}
   {% if target.type != 'duckdb' %}
     {% set no_rows = '(select * from ' ~ name ~ ' limit 0) as no_rows' %}
@@ -81,8 +81,10 @@
 {% macro _probe_list(names, aspects, rows='true', needed=none) %}
   {% set probes = [] %}
   {% for name in names %}
-    {% set unread = aggaware._unread_columns(name, needed) if needed and target.type == 'duckdb' else [] %}
-    {% set offered = aggaware._probes_of(name, rows, unread) %}
+    {% set offered = aggaware._probes_of(name, rows) %}
+    {% if 'data' in aspects and target.type == 'duckdb' %}
+      {% do offered.update(data=offered.data.replace('ROW_HASH', aggaware._row_hash(name, needed), 1)) %}
+    {% endif %}
     {% for aspect in ([aspects] if aspects is string else aspects) if offered.get(aspect) %}
       {% set scans = aspect == 'data' and rows == 'true' and aggaware._versions_by_checksum() %}
       {% do probes.append({'relation': name, 'probe': offered[aspect], 'scans': scans}) %}

@@ -10,10 +10,10 @@
     clock     the time, in milliseconds since 1970
 
   `stored` has the parts of its name as string literals, in the case that the warehouse stores.
-  A checksum need cover only the `rows` that meet a condition, and not the `unread` columns.
+  A checksum covers the `rows` that meet a condition, and DuckDB's ROW_HASH is filled in by `_row_hash`.
 #}
 
-{% macro default__version_probes(relation, stored, kind, rows, unread) %}
+{% macro default__version_probes(relation, stored, kind, rows) %}
   {% do exceptions.raise_compiler_error(
     'aggaware works with DuckDB, Postgres, Snowflake, BigQuery and Databricks, not ' ~ target.type
   ) %}
@@ -21,7 +21,7 @@
 
 
 {# No metadata moves on an UPDATE, so the version is a checksum. #}
-{% macro duckdb__version_probes(relation, stored, kind, rows, unread) %}
+{% macro duckdb__version_probes(relation, stored, kind, rows) %}
   {% set place %}
     lower(database_name) = lower({{ stored.database }}) and lower(schema_name) = lower({{ stored.schema }})
   {% endset %}
@@ -34,22 +34,9 @@
   {% endset %}
   {% set columns = 'typeof(first(aggaware_row))' %}
   {% set table = relation.render() ~ ' as aggaware_row' %}
-  {#
-    Other types hash different values alike (an empty list and NULL, 0 and -1 in 128 bits, text under
-    a collation), so their magnitude or bytes are hashed. A row's hash is a weak blend, and is mixed again.
-  #}
-  {% set plain = 'U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DATE|TIMESTAMP[A-Z_ ]*'
-    ~ '|BIT|BLOB|DECIMAL.([1-9]|1[0-8]),[0-9]+.' %}
-  {% set kept = "columns(lambda name: name not in ('" ~ unread | join("', '") ~ "'))" if unread else '*' %}
   {% set data %}
-    select concat(count(*), ':', sum(hash(hash(hashes))), ':', (select md5({{ columns }}) from {{ table }} where false))
-    from (
-      select case when regexp_full_match(typeof(columns(*)), '{{ plain }}') then hash(columns(*))
-        when regexp_full_match(typeof(columns(*)), 'U?HUGEINT|DECIMAL[(0-9,)]+')
-          then hash(columns(*), try_cast(columns(*) as double))
-        else hash(encode(columns(*)::varchar)) end
-      from (select {{ kept }} from {{ table }} where {{ rows }})
-    ) as hashes
+    select concat(count(*), ':', sum(ROW_HASH), ':', (select md5({{ columns }}) from {{ table }} where false))
+    from {{ table }} where {{ rows }}
   {% endset %}
   {% set shape %}
     select md5(concat({{ columns }}{% if kind == 'view' %}, (select sql {{ view }}), (
@@ -67,7 +54,7 @@
   The statistics counters lag behind commits, so the version is a checksum. For a table it is
   enough to sum over the transactions that wrote the rows, which is far quicker than reading them.
 #}
-{% macro postgres__version_probes(relation, stored, kind, rows, unread) %}
+{% macro postgres__version_probes(relation, stored, kind, rows) %}
   {% set entry %}
     from pg_catalog.pg_class as c join pg_catalog.pg_namespace as n on n.oid = c.relnamespace
     where n.nspname = {{ stored.schema }} and c.relname = {{ stored.identifier }}
@@ -119,7 +106,7 @@
 
 
 {# LAST_ALTERED does not lag. It also moves on upkeep, which costs only a rebuild. #}
-{% macro snowflake__version_probes(relation, stored, kind, rows, unread) %}
+{% macro snowflake__version_probes(relation, stored, kind, rows) %}
   {% set database = relation.include(schema=false, identifier=false).render() %}
   {% set named = 'where table_schema = ' ~ stored.schema ~ ' and table_name = ' ~ stored.identifier %}
   {% set entry = 'from ' ~ database ~ '.information_schema.tables ' ~ named %}
@@ -150,7 +137,7 @@
 
 
 {# Streamed rows move no metadata until they are flushed. COUNT(*) sees them, and reads no bytes. #}
-{% macro bigquery__version_probes(relation, stored, kind, rows, unread) %}
+{% macro bigquery__version_probes(relation, stored, kind, rows) %}
   {% set dataset = relation.include(identifier=false).render() %}
   {% set entry = 'from ' ~ dataset ~ '.__TABLES__ where table_id = ' ~ stored.identifier %}
   {% set named = 'where table_name = ' ~ stored.identifier %}
@@ -185,7 +172,7 @@
   LAST_ALTERED follows only the definition, so a table's version is the head of its Delta log,
   with the time rounded up, since it is given in whole seconds. Other formats have no log.
 #}
-{% macro databricks__version_probes(relation, stored, kind, rows, unread) %}
+{% macro databricks__version_probes(relation, stored, kind, rows) %}
   {% if not kind %}
     {% set found = adapter.get_relation(
       relation.database, relation.schema, relation.identifier, needs_information=true

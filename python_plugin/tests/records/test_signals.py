@@ -113,6 +113,8 @@ def test_duckdb_values_that_hash_alike_have_different_checksums(duckdb_project):
     pairs = {
         "wide": ("decimal(38, 2)", "0", "-0.01"),
         "listed": ("int[]", "null", "[]"),
+        "padded": ("double[]", "[]", "[null]"),
+        "nested": ("struct(a int)", "null", "{'a': null}"),
         "cased": ("varchar collate nocase", "'a'", "'A'"),
     }
     for name, (kind, before, _) in pairs.items():

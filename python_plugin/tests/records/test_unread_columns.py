@@ -32,7 +32,8 @@ def built(tmp_path_factory):
     for table in TABLES:
         # The column's name differs by table, or one mapping's word would keep it in for all.
         note = f"note_{table}"
-        project.sql(f"create table {table} as select 1 as id, 'a' as team, 'x' as {note}")
+        columns = f"""1 as "null", 'a' as team, 'x' as {note}, 'y' as "an odd\n name" """
+        project.sql(f"create table {table} as select {columns}")
         sql = READINGS.get(table, "${team}").replace("note", note).replace("NOTE", note.upper())
         project.write({f"models/{table}_n.sql": macro_built(source(table))})
         models[f"{table}_n"], sources[table] = keyed(table, sql), {}

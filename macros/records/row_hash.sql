@@ -1,0 +1,71 @@
+{# What a DuckDB checksum hashes of each row. #}
+
+{#
+  `needed` is a text that names all the columns of `name` that matter, or none. Text takes most of
+  a checksum's time, so it is left out where neither that nor the project's other rollups and keys
+  name it. They then share one checksum.
+#}
+{% macro _row_hash(name, needed) %}
+  {% set reading = aggaware._project_reading() if needed %}
+  {% set words = reading.words.union(aggaware._words_in(needed)) if needed and name not in reading.read_whole %}
+  {% set plain = 'U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DATE|TIMESTAMP[A-Z_ ]*'
+    ~ '|BIT|DECIMAL.([1-9]|1[0-8]),[0-9]+.' %}
+  {% set values = ['0'] %}
+  {# The sign keeps dbt from reading a name as a number or as NULL. #}
+  {% for marked, type in run_query("select '=' || column_name, column_type from (describe " ~ name ~ ')').rows %}
+    {% set column = 'aggaware_row.' ~ aggaware._quoted(marked[1:]) %}
+    {# Different values hash alike in 128 bits (0 and -1), in lists ([] and NULL) and under a collation. #}
+    {% if modules.re.fullmatch(plain, type) %}
+      {% do values.append(column) %}
+    {% elif modules.re.fullmatch('U?HUGEINT|DECIMAL[(0-9,)]+', type) %}
+      {% do values.extend([column, column ~ '::double']) %}
+    {% elif modules.re.fullmatch('(' ~ plain ~ ')\\[\\]', type) %}
+      {% do values.extend([column, 'len(' ~ column ~ ')']) %}
+    {% elif not words or marked[1:] | lower in words or not modules.re.fullmatch('(?a)=\\w+', marked) %}
+      {% do values.append(column if type == 'BLOB' else 'encode(' ~ column ~ '::varchar)') %}
+    {% endif %}
+  {% endfor %}
+  {# The hash of several values is a weak blend, and is mixed again. #}
+  {% do return('hash(hash(' ~ values | join(', ') ~ '))') %}
+{% endmacro %}
+
+
+{# The `words` of all mappings, of their views and of those views' tests, and what other SQL reads. #}
+{% macro _project_reading() %}
+  {% set state = aggaware._run_state() %}
+  {% if 'reading' in state %}
+    {% do return(state.reading) %}
+  {% endif %}
+  {% set texts, read_whole = [], [] %}
+  {% for node in state.rollups.values() %}
+    {% set mapping = aggaware._meta(node, 'materialized_query') %}
+    {% do texts.append(mapping) %}
+    {% for id in aggaware._lineage(node.depends_on.nodes if mapping is not mapping and node.depends_on else []) %}
+      {% do read_whole.append(aggaware._graph_node(id).relation_name) %}
+    {% endfor %}
+  {% endfor %}
+  {% for id in state.upstream %}
+    {% do texts.append(aggaware._meta(aggaware._graph_node(id), 'view')) %}
+  {% endfor %}
+  {% for node in graph.nodes.values() | selectattr('test_metadata') %}
+    {% do texts.append(node.test_metadata.kwargs) if node.depends_on.nodes | select('in', state.upstream) | list %}
+  {% endfor %}
+  {% do state.update(reading={'words': set(aggaware._words_in(texts)), 'read_whole': read_whole}) %}
+  {% do return(state.reading) %}
+{% endmacro %}
+
+
+{#
+  A plan's SQL, if that names each column that it reads. None if it may read others: through an
+  ephemeral model, a subquery, a star, a pattern, a position or a whole row.
+#}
+{% macro _sql_naming_its_columns(plan) %}
+  {% set code = aggaware._computed_sql_without_columns(plan) | lower | replace('count(*)', '') %}
+  {% set indirect = ['\\b(select|columns|rowid|pivot|unpivot|table|summarize)\\b', '\\(\\s*from\\b', '[(,.]\\s*\\*',
+    'null\\s*\\(', '#', '--', '/\\*'] %}
+  {% for view in plan.views.values() %}
+    {% do return(none) if view.relation.is_cte or '"' in view.name %}
+    {% do indirect.append('(?<!\\w)' ~ modules.re.escape(view.name | lower) ~ '(?!\\w|"?\\.\\w+\\b(?!\\s*\\())') %}
+  {% endfor %}
+  {% do return(none if modules.re.search(indirect | join('|'), code) else aggaware._select(plan)) %}
+{% endmacro %}
