@@ -107,9 +107,11 @@ def service(project: DbtProject) -> Iterator[tuple[int, int]]:
             process.terminate()
 
 
-def events_project(workspace: Workspace, rows_sql: str, **config: object) -> DbtProject:
+def events_project(
+    workspace: Workspace, rows_sql: str, postgres: object = None, **config: object
+) -> DbtProject:
     """A project with one source, `events`, that holds `rows_sql` and has `config`."""
-    project = DbtProject(workspace.scratch("project"))
+    project = DbtProject(workspace.scratch("project"), postgres)
     project.sql(f"create table events as {rows_sql}")
     source = {"name": "raw", "schema": "main", "tables": [{"name": "events", "config": config}]}
     project.write({"models/_sources.yml": {"sources": [source]}})
