@@ -87,7 +87,6 @@ def _times(cursors: Cursors, tile: Tile) -> Times:
     new, repeated = medians(
         lambda: cursors.routed(unseen(tile.sql)), lambda: cursors.routed(tile.sql), rounds=15
     )
-    # Another session's statement may have shadowed a name, so the wrapper then checks more.
     interleaved, rewritten, by_hand = medians(
         lambda: cursors.routed(unseen(tile.sql)),
         lambda: cursors.direct(rewrite.sql),
@@ -105,7 +104,7 @@ def _speed_ups(times: dict[str, Times], warehouse: str) -> list[Figure]:
     return [
         figure(f"Speed-up of {len(times)} new queries on {warehouse}", "new"),
         figure("The same queries repeated", "repeated"),
-        figure("New queries, each after a statement of another session", "interleaved"),
+        figure("New queries, each after a query of another session", "interleaved"),
     ]
 
 

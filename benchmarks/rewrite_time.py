@@ -4,7 +4,6 @@ import itertools
 import json
 import time
 from collections.abc import Callable
-from functools import partial
 from statistics import fmean
 
 import sqlglot
@@ -107,13 +106,15 @@ LARGE = {"columns": (_wide, 200), "CTEs": (_many_ctes, 50), "items in a list": (
 
 def _large(rewriter: Rewriter, name: str, make: Callable[[int], str], size: int) -> list[Figure]:
     sql, tenfold = make(size), make(10 * size)
-    ours, least, grown = medians(
-        lambda: rewriter.rewrite(unseen(sql)),
-        partial(floor, sql),
+    # The small one runs ten times over, or its median would leave out Python's garbage collection.
+    ten_of_ours, ten_floors, grown = medians(
+        lambda: [rewriter.rewrite(unseen(sql)) for _ in range(10)],
+        lambda: [floor(sql) for _ in range(10)],
         lambda: rewriter.rewrite(unseen(tenfold)),
-        rounds=3,
+        rounds=7,
         clock=time.process_time,
     )
+    ours, least = ten_of_ours / 10, ten_floors / 10
     assert rewriter.rewrite(sql).rollups, rewriter.rewrite(sql).reasons
     routed = bool(rewriter.rewrite(tenfold).rollups)
     growth = f"{short(grown / ours)}x the time" + (
