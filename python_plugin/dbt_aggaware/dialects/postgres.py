@@ -30,6 +30,10 @@ _TYPE_NAMES = {
     "BOOLEAN": "bool",
     **{name: name.lower() for name in ("TEXT", "VARCHAR", "DATE", "TIMESTAMP", "TIMESTAMPTZ")},
 }
+_KEYWORD_NAMES: dict[type, str] = {
+    exp.AtTimeZone: "timezone",
+    exp.Extract: "extract",
+}
 _OPERATORS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.DPipe, exp.Neg, exp.Connector)
 _CONDITIONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Is, exp.In, exp.Between)
 
@@ -92,15 +96,17 @@ class Postgres(Dialect):
             return self.fold(node.name, node.this.quoted), True
         if isinstance(node, exp.Anonymous) and node.name.lower() != "trim ":
             return node.name.lower().rstrip(), True
-        if isinstance(node, exp.Extract):
-            return "extract", True
+        if type(node) in _KEYWORD_NAMES:
+            return _KEYWORD_NAMES[type(node)], True
         if isinstance(node, exp.Case):
             name, is_firm = self._name(node.args.get("default") or exp.Null(), text)
             return (name, True) if is_firm else ("case", False)
         if isinstance(node, exp.Cast) and node.to.this.name in _TYPE_NAMES:
             name, is_firm = self._name(node.this, text)
             return (name, True) if is_firm else (_TYPE_NAMES[node.to.this.name], False)
-        if isinstance(node, (exp.Literal, exp.Null, exp.Not, *_OPERATORS, *_CONDITIONS)):
+        if isinstance(
+            node, (exp.Literal, exp.Null, exp.Not, exp.Like, exp.ILike, *_OPERATORS, *_CONDITIONS)
+        ):
             return "?column?", False
         return super().unaliased_name(text, node), False
 

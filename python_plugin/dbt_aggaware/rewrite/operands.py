@@ -12,8 +12,8 @@ from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.joins import is_row_level
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import (
+    LITERALS,
     Term,
-    contains,
     replace,
 )
 
@@ -51,7 +51,7 @@ def _row_level_operands(source: Source) -> list[Block]:
 def _over(early: Block, source: Source, operand: Block, dialect: Dialect) -> Block:
     columns = {}
     for (name, wanted), output in zip((source.types or {}).items(), operand.outputs, strict=True):
-        is_typed = contains([output.term], "column") and type_of(output.term, dialect) == wanted
+        is_typed = output.term.op not in LITERALS and type_of(output.term, dialect) == wanted
         columns[source.column(name)] = (
             output.term if is_typed or not wanted.sql else Term("cast", wanted, (output.term,))
         )

@@ -237,13 +237,18 @@ def _as_grouping(block: Block) -> Block:
     return block._replace(distinct=False, keys=tuple(term for _, term in block.outputs))
 
 
-def _inner_terms(block: Block) -> list[Term]:
-    """Those of its subselects and subqueries, at any depth."""
+def inner_blocks(block: Block) -> list[Block]:
+    """Its subselects and subqueries, at any depth."""
     terms = subterms([*block.row_terms(), *block.result_terms()])
     queries = [join.source.query for join in block.joins if join.source.query]
     queries += [term.value.query for term in terms if term.op == "subquery"]
-    inner = [each for query in queries for each in blocks_of(query)]
-    return [t for b in inner for t in (*b.row_terms(), *b.result_terms(), *_inner_terms(b))]
+    return [
+        b for query in queries for each in blocks_of(query) for b in (each, *inner_blocks(each))
+    ]
+
+
+def _inner_terms(block: Block) -> list[Term]:
+    return [term for b in inner_blocks(block) for term in (*b.row_terms(), *b.result_terms())]
 
 
 def _check_is_repeatable(block: Block) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from dbt_aggaware.rewrite.summary import Stored
+from dbt_aggaware.rewrite.summary import Stored, inner_blocks
 from dbt_aggaware.rewrite.translation import Translation
 from dbt_aggaware.sql.blocks import Block, Join, Output, SetOperation, Source
 from dbt_aggaware.sql.canonical import Canonical
@@ -104,21 +104,16 @@ class Union:
 
     def keep_to_settled(self) -> None:
         cover, settled = self._cover, self._cover.summary.rollup.settled
-        sources = [
-            s for s in cover.pairing if settled and s.table and s.table.relation == settled.relation
-        ]
-        own = [
-            j
-            for j in cover.summary.block.joins
-            if settled and j.source.table and j.source.table.relation == settled.relation
-        ]
-        if (
-            settled is None
-            or len(sources) != 1
-            or len(own) != 1
-            or own[0].kind != "inner"
-            or cover.summary.block.is_rigid
-        ):
+        stored = cover.summary.block
+
+        def is_base(source: Source) -> bool:
+            return bool(settled and source.table and source.table.relation == settled.relation)
+
+        sources = list(filter(is_base, cover.pairing))
+        # Read a second time, as in a subquery, new rows would change what old ones give.
+        own = [j for b in (stored, *inner_blocks(stored)) for j in b.joins if is_base(j.source)]
+        is_read_once = len(sources) == len(own) == 1 and own[0].kind == "inner"
+        if settled is None or not is_read_once or stored.is_rigid:
             raise Miss("its base has changed since it was built")
         time = sources[0].column(settled.column)
         of, key = type_of(time, self._dialect), cover.canonical(time)

@@ -250,10 +250,11 @@ class Bucketing:
     def moment(self, bound: Term, of: Type) -> datetime | None:
         """What the session's clock reads at a constant bound on a time of this type."""
         bound = self._without_utc(bound) or bound
-        is_zoned = of.kind == "zoned" or type_of(bound, self._dialect).kind == "zoned"
-        instant = instant_of(bound) if is_zoned else None
+        instant = instant_of(bound) if of.kind == "zoned" or bound.op == "cast" else None
         moment = self.zone.reading_at(instant) if instant else time_of(bound, of, self._dialect)
-        return moment if moment and self.is_clear(moment, of) else None
+        return (
+            moment if moment and self.is_clear(moment, Type("zoned") if instant else of) else None
+        )
 
     def is_aligned(self, bound: Term, grain: str) -> bool:
         """Whether `bound` is the start of a bucket, whatever its value."""

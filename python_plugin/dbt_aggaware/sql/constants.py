@@ -78,7 +78,7 @@ def time_of(term: Term, like: Type, dialect: Dialect) -> datetime | None:
 
 def instant_of(term: Term) -> datetime | None:
     """The value of a constant that has its own offset."""
-    if term.op == "cast" and term.value.kind == "zoned":
+    if term.op == "cast" and (term.value.kind == "zoned" or term.value.sql == "TIMESTAMPTZ"):
         term = term.args[0]
     if term.op not in ("parameter", "string"):
         return None

@@ -193,12 +193,13 @@ class TermBuilder(CallBuilder):
             raise Miss("a cast that sets a collation is not handled")
         wanted = self.dialect.type_from(node.args["to"])
         is_sized_time = wanted.is_time and node.to.expressions
+        if is_sized_time and type_of(own := self.term(node.this), self.dialect) == wanted:
+            self.dropped_cast = True
+            return own
         # `CHAR 'abc'` is read as a cast, but has no length of 1.
-        is_plain = node.to.is_type(*_PLAIN_TYPES) and not node.this.is_string
-        is_plain = is_plain or wanted.sql in _PLAIN_ARRAYS
-        if is_sized_time or (
-            wanted.kind == "other" and not is_plain and not node.to.is_type("json", "jsonb")
-        ):
+        is_plain = node.to.is_type(*_FIXED_WIDTH) and not node.this.is_string
+        is_plain = is_plain or node.to.is_type(*_PLAIN_TYPES) or wanted.sql in _PLAIN_ARRAYS
+        if is_sized_time or (wanted.kind == "other" and not is_plain):
             raise Miss("a cast to {} is not handled", wanted.sql)
         if node.this.is_string and self.statement.is_cast_typed_literal(node.this):
             raise Miss("a cast of a typed literal needs parentheses")
@@ -321,7 +322,8 @@ def _array_items(node: exp.Expr) -> list[exp.Expr]:
     return items if is_plain else []
 
 
-_PLAIN_TYPES = ("TIMESTAMPTZ", "CHAR", "BPCHAR", "BIT", "JSON", "JSONB", "VARIANT")
+_FIXED_WIDTH = ("CHAR", "BPCHAR", "BIT")
+_PLAIN_TYPES = ("TIMESTAMPTZ", "JSON", "JSONB", "VARIANT")
 _PLAIN_ARRAYS = ("TEXT[]", "VARCHAR[]", "INT[]", "BIGINT[]", "DATE[]", "UUID[]")
 _KEYWORD_CALLS: dict[type, tuple[str, dict[str, str]]] = {
     exp.Substring: ("SUBSTRING", {"this": "", "start": "FROM ", "length": "FOR "}),

@@ -117,8 +117,11 @@ def _beside_fillers(query: SetOperation, position: int, dialect: Dialect) -> Typ
     if not all(isinstance(operand, Block) for operand in query.operands):
         return UNKNOWN
     terms = [operand.outputs[position].term for operand in query.operands]
-    types = {type_of(term, dialect) for term in terms if term not in (NULL, ZERO)}
-    found = types.pop() if len(types) == 1 else UNKNOWN
+    others = [term for term in terms if term not in (NULL, ZERO)]
+    types = {type_of(term, dialect) for term in others}
+    # The digits that are inferred for arithmetic are only an upper bound.
+    is_certain = len(types) == 1 and all(term.op in ("column", "cast") for term in others)
+    found = types.pop() if is_certain else UNKNOWN
     # A filler may count as an integer, and widen what is narrower.
     is_wide = (
         found.is_number and found.sql and (found.kind != "integer" or (found.digits or 0) >= 10)

@@ -155,6 +155,9 @@ def shift_of(term: Term, dialect: Dialect) -> Shift | None:
     else:
         return None
     subject = type_of(args[position], dialect)
+    if name == "add_months" and subject.kind != "date":
+        # Whether a time late on a month's last day counts as that month's end is not certain.
+        return None
     if isinstance(unit, int):
         unit = unit_of(args[unit], dialect)
         unit = "week" if unit == "session_week" else unit

@@ -1,5 +1,7 @@
 """Where a warehouse reads SQL in its own way. integration_tests/ runs what can be run."""
 
+import re
+
 import pytest
 
 from dialect_support import refusal, rewriter_for, routed
@@ -242,3 +244,55 @@ def test_bigquery_naming_utc_reads_days_only_if_they_are_utc_days():
     assert "UNION" not in text
     assert refusal(rewriter_for("bigquery", outputs), sql.format("Asia/Tokyo"))
     assert refusal(rewriter_for("bigquery", outputs, zone="Asia/Tokyo"), sql.format("UTC"))
+
+
+def test_snowflakes_top_becomes_a_limit():
+    sql = "select distinct top 3 shop + 1, count(*) as n from sales group by shop order by n"
+    assert routed(by_shop("snowflake"), sql).endswith("ORDER BY 2 LIMIT 3")
+
+
+def test_snowflakes_count_if_of_no_rows_is_left_to_snowflake():
+    sql = routed(by_shop("snowflake"), "select count_if(shop = 2) as n from sales")
+    assert "0), COUNT_IF(CASE WHEN SHOP = 2 THEN SMALL.N END > 0))" in sql
+
+
+@pytest.mark.parametrize(
+    ("dialect", "day"),
+    [
+        ("snowflake", "to_date(convert_timezone('UTC', '{}', naive))"),
+        ("bigquery", "date(zoned, '{}')"),
+        ("databricks", "to_date(from_utc_timestamp(zoned, '{}'))"),
+    ],
+)
+def test_utcs_hours_make_the_days_of_zones_with_whole_hours(dialect, day):
+    time = "naive" if dialect == "snowflake" else "zoned"
+    hour = (
+        "timestamp_trunc(zoned, hour)" if dialect == "bigquery" else f"date_trunc('hour', {time})"
+    )
+    hourly = by_shop(dialect, hour=(hour, time))
+    sql = f"select {day} as day, count(*) as n from sales where {time} >= '{{}}' group by 1"
+    assert "UNION" not in routed(hourly, sql.format("America/Chicago", "2024-01-01"))
+    assert "1970" in routed(hourly, sql.format("America/Chicago", "1800-01-01"), only=["small"])
+    assert refusal(hourly, sql.format("Asia/Kolkata", "2024-01-01"))
+
+
+def test_snowflakes_bound_with_an_offset_is_read_in_the_sessions_zone():
+    daily = by_shop("snowflake", day=("to_date(naive)", "DATE"))
+    sql = (
+        "select count(*) as n from sales where naive >= '2024-01-01 00:00:00.000 {}'::timestamp_tz"
+    )
+    assert "UNION" not in routed(daily, sql.format("Z"))
+    assert "UNION" in routed(daily, sql.format("+02:00"), only=["small"])
+
+
+@pytest.mark.parametrize(
+    ("dialect", "rows"),
+    [
+        ("snowflake", "LATERAL FLATTEN(input => SPLIT(SMALL.LABEL, ',')) AS PIECE"),
+        ("bigquery", "UNNEST(SPLIT(small.label, ',')) AS piece"),
+    ],
+)
+def test_the_elements_of_a_key_are_joined_to_the_rollup(dialect, rows):
+    written = re.sub(r"(?i)small\.", "", rows)
+    sql = f"select count(*) as n from sales, {written}"
+    assert f"CROSS JOIN {rows}" in routed(by_shop(dialect, label=("label", "label")), sql)

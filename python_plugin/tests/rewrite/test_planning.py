@@ -77,6 +77,15 @@ def test_unsettled_rows_come_from_the_base(shop):
     assert "UNION" not in past.sql
 
 
+def test_settled_rows_do_not_hold_where_they_depend_on_later_ones(shop):
+    rows = "from sales where buyer in (select buyer from sales where qty = 9)"
+    box = shop(daily=f"select sold_at::date as day, count(*) as n {rows} group by 1")
+    settled = Settled(box.relation("sales"), "sold_at", "2024-03-10T05:00:00")
+    box.amend_rollup("daily", settled=settled, settled_only=True)
+    box.execute("update sales set qty = 9 where sold_at >= '2024-04-01'")
+    box.stays(f"select count(*) as n {rows}", only=["daily"], because="base has changed")
+
+
 def test_days_of_a_zoned_time_hold_in_any_session(shop):
     setup = "create table visits as select sold_at::timestamptz as seen from sales"
     box = shop(setup, daily="select seen::date as day, count(*) as n from visits group by 1")

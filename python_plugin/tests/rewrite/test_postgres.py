@@ -36,6 +36,7 @@ def box(new_postgres_database):
         "select extract(quarter from day), count(*) from sales where day < '2024-05-01' group by 1",
         "select to_char(day, 'YYYY-\"Q\"Q'), count(*) from sales group by 1",
         "select (select sum(qty) from sales)::int",
+        "select (now() at time zone 'UTC')::date, max(status) like 'p%' from sales",
         "select distinct on (1) shop, count(*) from sales group by 1, status order by 1, 2",
         "select piece, count(*) from sales, unnest(string_to_array(status, 'e')) piece group by 1",
         "select n, sum(qty) from generate_series(2, 5) n left join sales on shop = n group by 1",
