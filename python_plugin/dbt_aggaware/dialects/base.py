@@ -76,6 +76,8 @@ class Dialect:
     semi_join = "LEFT {} JOIN"
     tests_in_unnest = False
     """Whether `x IN UNNEST(array)` is a test."""
+    unnests_fields = False
+    """Whether UNNEST has a column for each field of an element, even if its alias lists fewer."""
 
     # Time. Numbers are positions among a function's arguments.
     units: Mapping[str, str] = vocabulary.UNITS

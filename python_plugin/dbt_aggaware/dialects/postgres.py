@@ -67,6 +67,7 @@ class Postgres(Dialect):
     clocks = words("now transaction_timestamp statement_timestamp")
     synonyms = meanings(stddev_samp="stddev", var_samp="variance", bool_and="every", ceil="ceiling")
     regex_operator = "~"
+    unnests_fields = True
     array = "ARRAY[{}]"
 
     units = vocabulary.UNITS | meanings(month="mon mons", iso_year="isoyear", decade="decade")

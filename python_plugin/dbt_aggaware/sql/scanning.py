@@ -20,7 +20,9 @@ _PLAIN = {quote: _quoted(quote, backslashes=False) for quote in "'\"`"}
 _ESCAPED = {quote: _quoted(quote, backslashes=True) for quote in "'\"`"}
 _DOLLARS = r"(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
 _TRIPLE = r"(?P<triple>'''|\"\"\")(?:\\.|.)*?(?:(?P=triple)|\Z)"
-_POSTGRES = (r"(?<=\b[eE])" + _ESCAPED["'"], _PLAIN["'"], _PLAIN['"'], _DOLLARS)
+# A doubled quote does not end an E-string, so its backslashes still escape after one.
+_E_STRING = r"(?<=\b[eE])(?:" + _ESCAPED["'"] + ")+"
+_POSTGRES = (_E_STRING, _PLAIN["'"], _PLAIN['"'], _DOLLARS)
 
 _QUOTES = {
     "duckdb": _POSTGRES,

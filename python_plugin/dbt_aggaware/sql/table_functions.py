@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.blocks import Source
 from dbt_aggaware.sql.calls import holes
-from dbt_aggaware.sql.inference import output_types
+from dbt_aggaware.sql.inference import output_types, type_of
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.scopes import Entry, Scope
 from dbt_aggaware.sql.statement import allow_only, spelling
@@ -48,6 +49,10 @@ def bind_rows(node: exp.Expr, scope: Scope) -> tuple[Entry, Term]:
         source.is_function = False
     else:
         rows = _call(node, scope)
+        if names and isinstance(node, exp.Unnest) and dialect.unnests_fields:
+            is_plain = all(_has_no_fields(array, dialect) for array in rows.args)
+            if not is_plain or len(names) != len(rows.args):
+                raise Miss("{} may have more columns than its alias lists", source.alias)
     known = {dialect.fold(name): name for name in names} or None
     return Entry(scope.statement.key(label), known, source), rows._replace(
         value=lateral + rows.value
@@ -64,3 +69,12 @@ def _call(node: exp.Expr, scope: Scope) -> Term:
             raise Miss("{} is not known to make the same rows from the same values", name)
     arguments = scope.terms(node.expressions)
     return Term("rows", f"{name.upper()}({holes(0, len(arguments))})", arguments)
+
+
+def _has_no_fields(term: Term, dialect: Dialect) -> bool:
+    """Whether a value, or each element of an array, is surely not a row."""
+    if term.op not in ("cast", "column", "outer", "parameter", "subquery"):
+        return all(_has_no_fields(arg, dialect) for arg in term.args)
+    own = type_of(term, dialect)
+    element = dialect.type(own.sql.removesuffix("[]")) if own.sql.endswith("[]") else own
+    return element.kind not in ("other", "unknown")

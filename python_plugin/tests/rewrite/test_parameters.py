@@ -54,6 +54,7 @@ def test_unbound_placeholders_are_never_repeated(box):
         ("a = :one and b::text = ':two' -- :three", {"one": 1}),
         ("a = :2 and b = :1", [1, 2]),
         (r"a = ? and b = E'\'?' and c = $x$?$x$ /* /* ? */ ? */", [1]),
+        (r"a = E'it''s \' ?' and b = ? and c = ?", [1, 2]),
     ],
 )
 def test_every_style_comes_back_as_written(sql, given):
