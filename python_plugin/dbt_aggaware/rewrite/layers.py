@@ -14,7 +14,9 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.sql.blocks import Block, Join, Output, Source
+from dbt_aggaware.sql.canonical import Canonical
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import Term, columns_in, operation
 
@@ -39,11 +41,14 @@ class Layer(NamedTuple):
         return Source(rollup.alias, rollup.types, query=rows, is_final=True)
 
 
-def layers_of(block: Block, columns: Container[str]) -> list[Layer]:
+def layers_of(block: Block, columns: Container[str], dialect: Dialect) -> list[Layer]:
     """Those with the fewest keys first. `columns` are the names that the table has."""
     if not block.grouping_sets or any((block.having, block.qualify, block.distinct, block.limit)):
         return []
     keys = block.keys or ()
+    if len(set(map(Canonical(dialect), keys))) < len(keys):
+        # The warehouse may have taken two spellings as one key, and marked its sets to match.
+        return []
     try:
         sets = _crossed(_items(iter(_TOKEN.findall(block.grouping_sets))))
     except Miss:
@@ -76,12 +81,15 @@ def _is_grouping(term: Term) -> bool:
 
 def _is_same_without(term: Term, own: tuple[Term, ...], keys: tuple[Term, ...]) -> bool:
     """Whether an output is what it would be if `own` were the only keys."""
-    if term.op == "aggregate":
-        # Warehouses have differed on whether an aggregate sees a key that its set blanks.
-        blanked = columns_in(*(key for key in keys if key not in own))
-        return not term.value.name.startswith("grouping") and blanked.isdisjoint(columns_in(term))
     if term in keys or term.op == "column":
         return term in own
+    blanked, read = [columns_in(key) for key in keys if key not in own], columns_in(term)
+    if term.op == "aggregate":
+        # Warehouses have differed on whether an aggregate sees a key that its set blanks.
+        return not term.value.name.startswith("grouping") and all(map(read.isdisjoint, blanked))
+    if any(map(read.issuperset, blanked)):
+        # It may hold a blanked key in another spelling, as `date(t)` does `t::date`.
+        return False
     return all(_is_same_without(arg, own, keys) for arg in term.args)
 
 

@@ -5,36 +5,82 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dbt_aggaware.dialects.base import Dialect
+from dbt_aggaware.rewrite.measures import STATISTICS
 from dbt_aggaware.rewrite.placement import aggregated_early
 from dbt_aggaware.rewrite.setting import Setting
-from dbt_aggaware.sql.blocks import Block, Output, SetOperation, Source
+from dbt_aggaware.rewrite.summary import inner_blocks
+from dbt_aggaware.sql.blocks import Block, Join, Output, SetOperation, Source
+from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.joins import is_row_level
 from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import (
     LITERALS,
+    TRUE,
     Term,
+    columns_in,
     replace,
+    subterms,
 )
+
+_IGNORE_ORDER = frozenset({"count", "count_if", "sum", "avg", "grouping", *STATISTICS})
 
 
 def aggregated_by_operand(block: Block, setting: Setting) -> Iterator[tuple[Block, Source]]:
-    """An aggregate over UNION ALL, with each operand aggregated first; and the new source."""
+    """The block with a subselect, or each of its operands, aggregated first; and the new source."""
+    dialect = setting.dialect
     for source, _, _ in block.joins if block.keys is not None else ():
         rows = _row_level_operands(source)
-        if not rows:
+        is_sorted = any(each.order for each in rows)
+        if not rows or (
+            is_sorted and not all(_ignores_order(t, dialect) for t in _aggregates(block))
+        ):
             continue
         try:
             match = aggregated_early(block, source, setting, by_grain=True)
-            assert isinstance(match.source.query, Block)
-            operands = tuple(
-                _over(match.source.query, source, each, setting.dialect) for each in rows
-            )
+            grouped = match.source.query
+            assert isinstance(grouped, Block)
+            operands = tuple(_over(grouped, source, each, dialect) for each in rows)
         except Miss:
             continue
         query = SetOperation("UNION ALL", operands) if operands[1:] else operands[0]
         early = Source(source.alias, match.source.types, query=query)
         yield match.block.with_source(match.source, early), early
+
+
+def may_newly_fail(block: Block, reshaped: Block, early: Source, dialect: Dialect) -> bool:
+    """Whether `early` computes on every row an output that can fail, and was needed only on some.
+
+    It is asked once `early` is routed, since what a rollup stores is not computed again.
+    """
+    kept = {join.source for join in reshaped.joins}
+    source = next(join.source for join in block.joins if join.source not in kept)
+    exposed = columns_in(*block.row_terms(), *block.result_terms()) - _always_read(block, reshaped)
+    outputs = [
+        term
+        for operand in _row_level_operands(source)
+        for column, term in _outputs(source, operand).items()
+        if column in exposed
+    ]
+    blocks = inner_blocks(Block((Join(early),), ()))
+    computed = [term for each in blocks for term in (*(each.keys or ()), *_aggregates(each))]
+    return all(may_fail(terms, dialect, or_overflow=True) for terms in (outputs, computed))
+
+
+def _aggregates(block: Block) -> list[Term]:
+    return [term for term in subterms(block.result_terms()) if term.op == "aggregate"]
+
+
+def _ignores_order(term: Term, dialect: Dialect) -> bool:
+    name = dialect.synonyms.get(term.value.name, term.value.name)
+    return name in _IGNORE_ORDER or name in dialect.idempotent
+
+
+def _always_read(block: Block, reshaped: Block) -> set[Term]:
+    """What the block takes from every row that the subselect's own filter keeps."""
+    if reshaped.where or len(reshaped.joins) > 1:
+        return set()
+    return {*(block.keys or ()), *(t.args[-1] for t in _aggregates(block) if t.args[0] == TRUE)}
 
 
 def _row_level_operands(source: Source) -> list[Block]:
@@ -43,18 +89,25 @@ def _row_level_operands(source: Source) -> list[Block]:
         return []
     is_union = isinstance(query, SetOperation) and query.operator == "UNION ALL"
     operands = query.operands if isinstance(query, SetOperation) and is_union else (query,)
-    # No aggregate that can be done in two steps depends on the order of rows.
-    rows = [o._replace(order=()) for o in operands if isinstance(o, Block) and o.joins]
-    return rows if len(rows) == len(operands) and all(map(is_row_level, rows)) else []
+    rows = [
+        o
+        for o in operands
+        if isinstance(o, Block) and o.joins and is_row_level(o._replace(order=()))
+    ]
+    return rows if len(rows) == len(operands) else []
+
+
+def _outputs(source: Source, operand: Block) -> dict[Term, Term]:
+    named = zip(source.types or (), operand.outputs, strict=True)
+    return {source.column(name): output.term for name, output in named}
 
 
 def _over(early: Block, source: Source, operand: Block, dialect: Dialect) -> Block:
-    columns = {}
-    for (name, wanted), output in zip((source.types or {}).items(), operand.outputs, strict=True):
-        is_typed = output.term.op not in LITERALS and type_of(output.term, dialect) == wanted
-        columns[source.column(name)] = (
-            output.term if is_typed or not wanted.sql else Term("cast", wanted, (output.term,))
-        )
+    columns = _outputs(source, operand)
+    for column, term in columns.items():
+        wanted = type_of(column, dialect)
+        if wanted.sql and (term.op in LITERALS or type_of(term, dialect) != wanted):
+            columns[column] = Term("cast", wanted, (term,))
 
     def inlined(term: Term) -> Term:
         return replace(term, columns.get)

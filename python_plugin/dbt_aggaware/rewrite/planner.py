@@ -14,7 +14,7 @@ from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.flattening import may_narrow, one_level
 from dbt_aggaware.rewrite.layers import Layer
 from dbt_aggaware.rewrite.matching import Match, Matcher
-from dbt_aggaware.rewrite.operands import aggregated_by_operand
+from dbt_aggaware.rewrite.operands import aggregated_by_operand, may_newly_fail
 from dbt_aggaware.rewrite.pairing import pairings
 from dbt_aggaware.rewrite.partials import Unstored
 from dbt_aggaware.rewrite.placement import placements
@@ -111,8 +111,11 @@ class Planner:
             assert source.query is not None
             steps = len(self.steps)
             source.query, source.is_final = self._route_whole(source.query), True
-            if len(self.steps) > steps:
+            if len(self.steps) > steps and not may_newly_fail(
+                block, reshaped, source, self._dialect
+            ):
                 return reshaped
+            del self.steps[steps:]
         del self.misses[misses:]
         return None
 

@@ -60,7 +60,7 @@ class Summary:
         if not self.is_virtual:
             block = one_level(block, dialect) or block
             block = joined_before_grouping(block) or block
-        self.layers = layers_of(block, columns)
+        self.layers = layers_of(block, columns, dialect)
         self._columns = columns
         self._of_layers: dict[int, Summary] = {}
         self.block = block = as_a_whole(block, dialect) or _as_grouping(block)

@@ -169,3 +169,10 @@ select status, sum(price) as r from (select * replace (lower(status) as status) 
 select count_if(status like 'o%') as n from sales;
 -- stays: reads single rows
 select count(*) over () from sales;
+
+-- rollup: respelt
+select sold_at, date(sold_at) as day, grouping(sold_at, sold_at::date) as level, count(*) as n
+from sales group by grouping sets ((sold_at), (sold_at::date));
+
+-- same: a key that its set blanks, in another spelling
+select date(sold_at) as day, count(*) as n from sales group by 1;

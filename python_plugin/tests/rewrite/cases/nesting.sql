@@ -104,3 +104,16 @@ from (select shop_id, price as r, null as u from sales union all select shop_id,
 select g.i, count(*) from sales s, generate_series(1, s.qty) as g (i) group by 1;
 -- stays: single rows
 select list(status) from (select * from sales order by id);
+-- stays: single rows
+select list(distinct status) from (select * from sales order by status desc);
+-- same: an output that fails only on rows that the join drops
+select i.id, max(x.code) as top from items i
+left join (select shop_id, (case when shop_id = 1 then 'x' else '1' end)::int as code from sales join shops h on h.id = shop_id) as x
+on x.shop_id = i.id group by 1;
+
+-- rollup: takings
+select shop_id, count(*) as n, sum(price * qty) as takings from sales group by 1;
+
+-- routes: an output that could overflow, but is stored
+select i.id, sum(x.amount) as total from items i
+left join (select shop_id, price * qty as amount from sales join shops h on h.id = shop_id) as x on x.shop_id = i.id group by 1;
