@@ -8,7 +8,7 @@ from dbt_aggaware.sql.canonical import equal_columns
 from dbt_aggaware.sql.grains import following, nests
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.joins import interchangeable
-from dbt_aggaware.sql.terms import Term, built_from
+from dbt_aggaware.sql.terms import Term, built_from, operation
 from dbt_aggaware.sql.value_sets import Values
 
 
@@ -29,8 +29,13 @@ def is_at_own_grain(cover: Cover, *further: Term) -> bool:
     fixed |= {column for column, leader in equal.items() if leader in leaders}
     buckets = [bucket for key in fixed if (bucket := bucket_of(key, dialect))]
 
+    def is_decided(key: Term) -> bool:
+        is_test = key.args and type_of(key, dialect).kind == "boolean"
+        outcomes = (key, cover.canonical(operation("not", key))) if is_test else ()
+        return any(map(cover.premises.imply, outcomes))
+
     def is_fixed(key: Term) -> bool:
-        if built_from(key, fixed):
+        if built_from(key, fixed) or is_decided(key):
             return True
         time, grain = bucket_of(key, dialect) or (key, "day")
         if time is key and type_of(key, dialect).kind != "date":

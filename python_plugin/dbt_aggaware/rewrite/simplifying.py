@@ -7,21 +7,27 @@ from dbt_aggaware.rewrite.lossless import matches_at_most_once, matches_exactly_
 from dbt_aggaware.rewrite.measures import without_conditions
 from dbt_aggaware.rewrite.setting import Setting
 from dbt_aggaware.sql.blocks import Block, Source
-from dbt_aggaware.sql.failures import may_fail
+from dbt_aggaware.sql.failures import may_fail, may_itself_fail
+from dbt_aggaware.sql.inference import type_of
+from dbt_aggaware.sql.miss import Miss
 from dbt_aggaware.sql.terms import (
     ROW_COUNT,
     ZERO,
     Aggregate,
     Term,
     all_of,
+    built_from,
     conjuncts,
+    only_if,
     operation,
     replace,
     sources_in,
     subterms,
+    with_args,
 )
 
 COUNT_DISTINCT = Aggregate("count", distinct=True)
+_HAS_ROWS = operation(">", ROW_COUNT, ZERO)
 
 
 def without_idle_joins(block: Block, setting: Setting) -> Block:
@@ -86,9 +92,19 @@ def with_filter_in_aggregates(block: Block, condition: Term, dialect: Dialect) -
     """`sum(x) WHERE c` as `sum(x) FILTER (WHERE c) HAVING count(*) FILTER (WHERE c) > 0`."""
     if block.keys is None or block.grouping_sets or condition not in block.where:
         return None
-    where = tuple(term for term in block.where if term != condition)
-    if may_fail([*where, *block.keys, *block.result_terms()], dialect):
+    block = block._replace(where=tuple(term for term in block.where if term != condition))
+    aggregates = {term for term in subterms(block.result_terms()) if term.op == "aggregate"}
+    tests = [term for term in subterms(aggregates) if type_of(term, dialect).kind == "boolean"]
+    # These now see the rows that the condition dropped.
+    if may_fail(aggregates, dialect) or may_fail(
+        [*block.row_terms(), *tests], dialect, or_overflow=True
+    ):
         return None
+    if block.keys:
+        try:
+            block = block.with_result_terms(lambda t: _safe_on_no_rows(t, aggregates, dialect))
+        except Miss:
+            return None
 
     def filtered(term: Term) -> Term | None:
         if term.op != "aggregate":
@@ -96,6 +112,24 @@ def with_filter_in_aggregates(block: Block, condition: Term, dialect: Dialect) -
         both = all_of([condition, *conjuncts(term.args[0])])
         return Term(term.op, term.value, (both, *term.args[1:]))
 
-    has_rows = [operation(">", ROW_COUNT, ZERO)] if block.keys else []
-    block = block._replace(where=where, having=tuple(dict.fromkeys([*block.having, *has_rows])))
+    has_rows = [_HAS_ROWS] if block.keys else []
+    block = block._replace(having=tuple(dict.fromkeys([*block.having, *has_rows])))
     return block.with_result_terms(lambda term: replace(term, filtered))
+
+
+def _safe_on_no_rows(term: Term, aggregates: set[Term], dialect: Dialect) -> Term:
+    """Puts what can fail behind a CASE, for the groups that the filter would have left out.
+
+    HAVING is no guard: it tests in any order, and takes in the filters of a query around it.
+    """
+    if term in aggregates:
+        return term
+    safe = with_args(term, lambda arg: _safe_on_no_rows(arg, aggregates, dialect))
+    if not may_itself_fail(term, dialect, or_overflow=not built_from(term, aggregates)):
+        return safe
+    if term.op == "cast":
+        # A CASE around it would lose the type's precision on Postgres.
+        return with_args(safe, lambda operand: only_if([_HAS_ROWS], operand))
+    if term.op not in ("+", "-", "*", "/", "call"):
+        raise Miss("{} could fail on a group with no rows", term)
+    return only_if([_HAS_ROWS], safe)

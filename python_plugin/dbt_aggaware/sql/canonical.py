@@ -99,6 +99,11 @@ class Canonical:
             return Term(op, None, args)
         if (truth := decided(op, args, self._dialect)) is not None:
             return TRUE if truth else FALSE
+        for truth_value, test in (args, args[::-1]) if op in _COMMUTATIVE else ():
+            # A column keeps its comparison, which says what value it is fixed to.
+            is_compared = truth_value.op == "bool" and test.args
+            if is_compared and type_of(test, self._dialect).kind == "boolean":
+                return test if truth_value.value == (op == "=") else self._negation(test)
         if op[0] == ">" or (op in _COMMUTATIVE and hash(args[0]) > hash(args[1])):
             return Term(MIRRORED[op], None, args[::-1])
         return Term(op, None, args)

@@ -18,8 +18,15 @@ _TOTAL_FORMS = ("{0} IS ", "{0} LIKE ", "{0} ILIKE ", "{0} || ", "{0} BETWEEN ",
 
 
 def may_fail(terms: Iterable[Term], dialect: Dialect, or_overflow: bool = False) -> bool:
-    varying = (term for term in subterms(terms) if term.args and contains([term], "column"))
-    return any(_fails(t, dialect) or (or_overflow and _overflows(t, dialect)) for t in varying)
+    return any(may_itself_fail(term, dialect, or_overflow) for term in subterms(terms))
+
+
+def may_itself_fail(term: Term, dialect: Dialect, or_overflow: bool = False) -> bool:
+    """Whether its outermost operation can fail on some rows or groups, and not on others."""
+    is_partial = term.args and (
+        _fails(term, dialect) or (or_overflow and _overflows(term, dialect))
+    )
+    return bool(is_partial) and contains([term], "column", "aggregate")
 
 
 def _overflows(term: Term, dialect: Dialect) -> bool:

@@ -13,6 +13,8 @@ SETUP = """
         i % 7 as qty, (i % 3 / 10.0)::real as share, date '2024-01-01' + i as day
     from generate_series(1, 200) as i;
     create table owners as select generate_series(0, 3) as id;
+    create type pair as (a int, b int);
+    create table lists as select array['paid'] as names, array[(1, 2)::pair] as pairs;
     create view known as select * from sales where status in ('paid', 'open')"""
 ROLLUP = """
     select status, shop, share, date_trunc('month', day)::date as month, count(*) as n,
@@ -42,6 +44,7 @@ def box(new_postgres_database):
         "select n, sum(qty) from generate_series(2, 5) n left join sales on shop = n group by 1",
         "select sum(qty) from (select generate_series(2, 5) as i) g join sales on shop = i",
         "select (string_to_array(status, 'a'))[2] a, status ~* 'P' b from sales group by 1, 2",
+        "select distinct t.* from sales, lists, unnest(names, array[shop]) as t (a, b)",
         "select count(*) from sales where status = any('{paid}'::text[])",
     ],
 )
@@ -56,10 +59,35 @@ def test_names_and_types_are_kept(box, sql):
         "select count(*) from sales where not ((shop, status) is null)",
         "select shop, count(*) from sales group by distinct rollup (shop), rollup (shop)",
         "select count(*) from (select generate_series(1, 2) as copy, shop from sales) as s",
+        "select distinct t.* from sales, unnest(array[shop], array[3, 4]) as t (a)",
+        "select distinct shop, t.* from sales, lists, unnest(pairs) as t (a)",
     ],
 )
 def test_its_own_semantics_hold(box, sql):
     box.check(sql)
+
+
+@pytest.fixture(scope="module")
+def filtered(box):
+    first = "count(*) filter (where id < 3) as n, sum(qty) filter (where id < 3) as units"
+    return Sandbox(box.connection, "", {"first": f"select shop, {first} from sales group by 1"})
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select shop, (sum(qty) / count(*))::numeric(9, 2) from sales where id < 3 group by 1",
+        "select shop from sales where id < 3 group by 1 having 100 / count(*) > 1",
+        "select * from (select 9 / count(*) r from sales where id < 3 group by shop) s where r > 1",
+    ],
+)
+def test_nothing_divides_by_the_count_of_a_group_that_a_filter_empties(filtered, sql):
+    filtered.routes(sql)
+
+
+def test_no_join_is_tested_on_the_rows_that_a_filter_drops(filtered):
+    sql = "select count(*) from sales s left join owners o on o.id = 6 / shop where s.id < 3"
+    filtered.stays(sql, because="does not keep id")
 
 
 def test_percent_placeholders_survive_beside_percent_signs(box):

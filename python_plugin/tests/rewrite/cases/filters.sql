@@ -60,3 +60,33 @@ select code from (select code, count(*) as n from coded group by 1 having count(
 select sum(code::int) as total from (select * from coded union all select * from coded) u join items i on i.id = u.shop_id;
 -- same: a stored zero stands for no rows
 select sum(coalesce(qty, 0)) as units from coded where shop_id = 9;
+
+-- rollup: dear
+select shop_id, count(*) as n from sales where (price > 9) = true and (status like 'o%') = false group by 1;
+
+-- routes: a test that was compared with a truth value
+select count(*) as n from sales where price > 9 and status not like 'o%';
+-- stays: does not keep
+select count(*) from sales where (price > 9) <> true and status not like 'o%';
+
+-- rollup: by_flag
+select price > 9 as is_dear, qty, count(distinct buyer) as buyers from sales group by 1, 2;
+
+-- routes: a flag that a filter fixes
+select qty, count(distinct buyer) as buyers from sales where (price > 9) = false group by 1;
+-- routes: a number that is compared with a truth value
+select distinct qty + 0 = true as is_one, qty from sales;
+
+-- rollup: earliest
+select shop_id, item_id, count(*) filter (where id < 3) as n, sum(qty) filter (where id < 3) as units
+from sales group by all;
+
+-- routes: a ratio of filtered measures
+select sum(qty) / count(*) as mean from sales where id < 3;
+-- routes: what would fail on the groups that a filter empties
+select item_id, ln(count(*)) as size, (sum(qty) / count(*))::decimal(9, 2) as mean from sales where id < 3 and item_id is not null
+group by 1, shop_id having ln(count(*)) >= 0;
+-- same: a key that overflows on the rows that a filter drops
+select (shop_id - 2) * 2147483647 as wide, count(*) as n from sales where id < 3 group by 1;
+-- routes: arithmetic that overflows on a group that a filter empties
+select shop_id from sales where id < 3 group by 1 having (shop_id - 2) * 2147483646 + count(*) > 0;
