@@ -120,27 +120,36 @@ class Cover:
         self.must_be_held += ours.on if is_always_matched else ()
         return is_always_matched
 
+    @cached_property
+    def _own_premises(self) -> tuple[Premises, Canonical]:
+        """The rollup's own equalities are what is to be proved, so only the query's are used."""
+        dialect = self.dialect
+        known = list(map(Canonical(dialect, self._moved), self.known))
+        equal = equal_columns(known, lambda a, b: interchangeable(a, b, dialect))
+        merged = Canonical(dialect, lambda column: equal.get(column, column))
+        return Premises(map(merged, known), dialect), merged
+
+    def _implies(self, condition: Term) -> bool:
+        premises, merged = self._own_premises
+        return premises.imply(merged(condition))
+
+    def _excludes_null(self, column: Term) -> bool:
+        premises, merged = self._own_premises
+        return premises.exclude_null(merged(column))
+
     def _missing_filters(self) -> list[Term]:
-        stored, dialect = self.summary.block, self.dialect
+        stored = self.summary.block
         where: list[Term] | tuple[Term, ...] = stored.where
         if not where and len(stored.joins) == 1:
             return []
-        # The rollup's own equalities are what is to be proved, so only the query's are used.
-        plain = Canonical(dialect, self._moved)
-        known = [plain(term) for term in self.known]
-        equal = equal_columns(known, lambda a, b: interchangeable(a, b, dialect))
-        merged = Canonical(dialect, lambda column: equal.get(column, column))
-        premises = Premises(map(merged, known), dialect)
         extras = {join.source for join in stored.joins} - {p.source for p in self.pairing.values()}
         if extras:
-            where = without_extras(
-                stored, extras, lambda c: premises.exclude_null(merged(c)), self.setting
-            )
+            where = without_extras(stored, extras, self._excludes_null, self.setting)
         for join in self.must_match:
-            if not all(premises.imply(merged(term)) for term in join.on):
+            if not all(map(self._implies, join.on)):
                 raise Miss(_OTHER_JOIN, join.source.alias)
             self.held += map(self.summary.canonical, join.on)
-        missing = [term for term in where if not premises.imply(merged(term))]
+        missing = [term for term in where if not self._implies(term)]
         self.met = [term for term in where if term not in missing]
         for term in missing:
             if len(sources_in(term)) > 1 or (

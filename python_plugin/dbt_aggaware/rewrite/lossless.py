@@ -69,8 +69,10 @@ def _equated(source: Source, conditions: Iterable[Term], setting: Setting) -> di
 
 def matches_at_most_once(source: Source, conditions: Iterable[Term], setting: Setting) -> bool:
     table = setting.with_proved_keys(source)
+    if table is None or not table.unique:
+        return False
     equated = _equated(source, conditions, setting).keys()
-    return table is not None and any(equated >= set(key) for key in table.unique)
+    return any(equated >= set(key) for key in table.unique)
 
 
 def matches_exactly_once(
@@ -81,27 +83,25 @@ def matches_exactly_once(
     setting: Setting,
 ) -> bool:
     """The conditions are just a foreign key's: to a unique key, from columns with no NULL."""
+    if not matches_at_most_once(source, conditions, setting):
+        return False
     equated = _equated(source, conditions, setting)
     if len(equated) != len(conditions) or any(term.op != "column" for term in equated.values()):
         return False
     children = sources_in(*equated.values())
-    if (
-        len(children) != 1
-        or not children <= unpadded
-        or not matches_at_most_once(source, conditions, setting)
-    ):
+    if len(children) != 1 or not children <= unpadded:
         return False
     child = setting.with_proved_keys(children.pop())
     links = {(column.value[1], name) for name, column in equated.items()}
     return (
         child is not None
         and source.table is not None
-        and all(
-            column.value[1] in child.not_null or is_present(column) for column in equated.values()
-        )
         and any(
             key.target == source.table.relation
             and set(zip(key.columns, key.target_columns, strict=True)) == links
             for key in child.foreign_keys
+        )
+        and all(
+            column.value[1] in child.not_null or is_present(column) for column in equated.values()
         )
     )

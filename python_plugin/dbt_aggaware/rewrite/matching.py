@@ -51,6 +51,18 @@ class Match:
     """The branch of a union that is read only in a session with another time zone."""
 
 
+def check_rows_may_merge(block: Block, as_set: bool) -> None:
+    """Raises unless one stored row may stand for several of the block's."""
+    if block.keys is not None:
+        return
+    ignores_duplicates = block.distinct or block.distinct_on or (as_set and not block.limit)
+    if not ignores_duplicates or contains(block.result_terms(), "window"):
+        miss = Miss("it holds groups, and the query reads single rows")
+        # No field that is added to the rollup mends this, so other reasons come first.
+        miss.distance = 3
+        raise miss
+
+
 class Matcher:
     def __init__(self, cover: Cover, source: Source, as_set: bool) -> None:
         """`as_set` says that duplicates among the block's rows do not matter."""
@@ -67,8 +79,8 @@ class Matcher:
 
     def match(self, is_settled_only: bool = False) -> Match:
         cover, block, summary, translate = self._cover, self._block, self._summary, self._translate
-        if self._regroups and block.keys is None:
-            self._check_rows_may_merge()
+        if self._regroups:
+            check_rows_may_merge(block, self._as_set)
         if is_settled_only:
             self._union.keep_to_settled()
         joins, where = self._joins_and_filter()
@@ -100,14 +112,6 @@ class Matcher:
             self._union.fallback,
         )
 
-    def _check_rows_may_merge(self) -> None:
-        block = self._block
-        ignores_duplicates = (
-            block.distinct or block.distinct_on or (self._as_set and not block.limit)
-        )
-        if not ignores_duplicates or contains(block.result_terms(), "window"):
-            raise Miss("it holds groups, and the query reads single rows")
-
     def _joins_and_filter(self) -> tuple[tuple[Join, ...], list[Term]]:
         cover, translate = self._cover, self._translate
         for term in cover.must_be_held:
@@ -136,7 +140,8 @@ class Matcher:
                 if filters_covered_rows and self._merge.partials.is_proved(key):
                     continue
                 if not (filters_covered_rows and self._union.take_edge(term)):
-                    lacking.condition = term
+                    if cover.canonical(lacking.column) in self._summary.measured_columns:
+                        lacking.condition = term
                     raise
                 self._cut_on = lacking.column
         return remaining

@@ -13,7 +13,7 @@ from dbt_aggaware.rewrite.cost import Costs
 from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.flattening import may_narrow, one_level
 from dbt_aggaware.rewrite.layers import Layer
-from dbt_aggaware.rewrite.matching import Match, Matcher
+from dbt_aggaware.rewrite.matching import Match, Matcher, check_rows_may_merge
 from dbt_aggaware.rewrite.operands import aggregated_by_operand, may_newly_fail
 from dbt_aggaware.rewrite.pairing import pairings
 from dbt_aggaware.rewrite.partials import Unstored
@@ -292,7 +292,12 @@ class Planner:
     ) -> Step | None:
         setting, rollup, first = self._setting, summary.rollup, None
         is_settled_only = rollup.settled_only or rollup.name in setting.conditions.settled_only
-        for pairing in pairings(block, summary.block, self._dialect):
+        found = pairings(block, summary.block, self._dialect)
+        is_tested = any(join.kind in ("semi", "anti") for join in block.joins)
+        if found and summary.keys is not None and not is_tested:
+            # No pairing could get past this, and comparing their joins is the dearer test.
+            check_rows_may_merge(block, as_set)
+        for pairing in found:
             source, cover = setting.schema.source(setting.table(rollup.relation)), None
             source = layer.rows_of(source) if layer else source
             try:

@@ -208,6 +208,11 @@ class Summary:
         return any(self.measures.get(("count", None), ()))
 
     @cached_property
+    def measured_columns(self) -> set[Term]:
+        """Those that its aggregates read, in canonical form."""
+        return columns_in(*self.results)
+
+    @cached_property
     def equal_integers(self) -> dict[Term, Term]:
         """Columns that are equal but of different widths, so one serves only through a cast."""
         return equal_columns(

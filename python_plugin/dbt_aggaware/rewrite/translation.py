@@ -50,6 +50,7 @@ class Lacking(Miss):
             super().__init__("it does not keep {0}", column, advice="add {0} to its fields")
         self.column = column
         self.condition: Term | None = None
+        """The filter that needs it, if stored measures may apply that filter."""
         """The filter that needs the column, if it is a filter that does."""
 
 

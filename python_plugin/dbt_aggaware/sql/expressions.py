@@ -197,8 +197,8 @@ class TermBuilder(CallBuilder):
             self.dropped_cast = True
             return own
         # `CHAR 'abc'` is read as a cast, but has no length of 1.
-        is_plain = node.to.is_type(*_FIXED_WIDTH) and not node.this.is_string
-        is_plain = is_plain or node.to.is_type(*_PLAIN_TYPES) or wanted.sql in _PLAIN_ARRAYS
+        is_plain = node.to.this in _FIXED_WIDTH and not node.this.is_string
+        is_plain = is_plain or node.to.this in _PLAIN_TYPES or wanted.sql in _PLAIN_ARRAYS
         if is_sized_time or (wanted.kind == "other" and not is_plain):
             raise Miss("a cast to {} is not handled", wanted.sql)
         if node.this.is_string and self.statement.is_cast_typed_literal(node.this):
@@ -322,8 +322,9 @@ def _array_items(node: exp.Expr) -> list[exp.Expr]:
     return items if is_plain else []
 
 
-_FIXED_WIDTH = ("CHAR", "BPCHAR", "BIT")
-_PLAIN_TYPES = ("TIMESTAMPTZ", "JSON", "JSONB", "VARIANT")
+_D = exp.DataType.Type
+_FIXED_WIDTH = (_D.CHAR, _D.BPCHAR, _D.BIT)
+_PLAIN_TYPES = (_D.TIMESTAMPTZ, _D.JSON, _D.JSONB, _D.VARIANT)
 _PLAIN_ARRAYS = ("TEXT[]", "VARCHAR[]", "INT[]", "BIGINT[]", "DATE[]", "UUID[]")
 _KEYWORD_CALLS: dict[type, tuple[str, dict[str, str]]] = {
     exp.Substring: ("SUBSTRING", {"this": "", "start": "FROM ", "length": "FOR "}),
