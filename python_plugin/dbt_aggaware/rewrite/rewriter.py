@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 
 
 class Rewriter:
-    """Pure and safe across threads. Nothing in the SQL makes `rewrite` raise."""
+    """Safe across threads. Nothing in the SQL makes `rewrite` raise."""
 
     def __init__(
         self, catalog: Catalog, statistics: Statistics | None = None, as_of: str | None = None

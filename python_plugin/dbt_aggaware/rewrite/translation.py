@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from datetime import datetime
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 
 from dbt_aggaware.rewrite.cover import Cover
 from dbt_aggaware.rewrite.limits import Limit, finite, no_older_than
 from dbt_aggaware.rewrite.summary import Stored
 from dbt_aggaware.sql.blocks import Output, Source
 from dbt_aggaware.sql.buckets import Accepts, Bucketing
+from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.implication import Premises
 from dbt_aggaware.sql.inference import cast_to, type_of
 from dbt_aggaware.sql.miss import Miss
@@ -129,11 +130,20 @@ class Translation:
         is_own = sources_in(term) <= cover.pairing.keys() and not contains([term], "outer")
         if not is_own or (cover.is_padded and not is_null_when_padded(term, cover.pairing)):
             raise Miss("its buckets give {} only in some time zones, or for some times", term)
+        if self._reads_other_keys(bucketed) and may_fail([term], self.dialect, or_overflow=True):
+            # As a column, it is computed on every row, whatever guards it in the query.
+            raise Miss("{} could fail on rows that the query keeps it from", term)
         if term not in self.two_sided:
             name = next(n for at in count(1) if (n := f"of_time_{at}") not in types)
             self.two_sided[term] = Output(name, self.on_own_side(term))
             self.source.types = {**types, name: type_of(term, self.dialect)}
         return self.source.column(self.two_sided[term].name or "")
+
+    def _reads_other_keys(self, translated: Term) -> bool:
+        """Whether it reads a stored column that is no part of a bucket."""
+        buckets = chain.from_iterable(self.summary.buckets.values())
+        others = self.used.keys() - {stored.name for each in buckets for stored in each.columns}
+        return any(column.value[1] in others for column in columns_in(translated))
 
     def _unstored(self, column: Term, key: Term) -> Term:
         summary, wanted = self.summary, type_of(column, self.dialect)

@@ -106,6 +106,12 @@ select date_trunc('day', timezone('Europe/Berlin', naive at time zone 'UTC')) as
 -- routes: a filter keeps out the old times
 select (naive at time zone 'UTC' at time zone 'America/New_York')::date as day, count(*) as n from visits
 where naive >= '2024-01-01' group by 1;
+-- routes: a bound on the clock only moves away from the old times
+select (seen at time zone 'America/Los_Angeles')::date as day, count(*) as n from visits
+where seen >= date_trunc('day', now()) - interval 20 years group by 1;
+-- unions: a bound on the clock that reaches back to them
+select (seen at time zone 'America/Los_Angeles')::date as day, count(*) as n from visits
+where seen >= date_trunc('day', now()) - interval 900 years group by 1;
 -- routes: a bound in another zone
 select count(*) as n from visits where seen >= timestamp '2024-03-11' at time zone 'America/New_York';
 -- routes: the start of a time as text
@@ -139,3 +145,10 @@ select year(sold_at) as year, quarter(sold_at) as quarter, count(*) as n from sa
 select count(*) as n from sales where sold_at >= '2024-04-01' and sold_at < '2024-07-01';
 -- stays: cuts across
 select month(sold_at), count(*) from sales group by 1;
+
+-- rollup: parts_by_shop
+select year(sold_at) as year, month(sold_at) as month, shop_id, count(*) as n from sales group by 1, 2, 3;
+
+-- same: a shift that only its CASE keeps from failing
+select case when shop_id > 1 then date_trunc('month', sold_at + interval 1 month * (6 / (shop_id - 1))::int) end as due, count(*) as n
+from sales group by 1;
