@@ -1,6 +1,16 @@
 """A key is in the catalog only if it is enforced, or was checked on the data as it now is."""
 
-from .support import TRUE, by_hand, catalog_of, sales_table, schema, source, table_of
+from .support import (
+    TRUE,
+    by_hand,
+    catalog_of,
+    macro_built,
+    mapping,
+    sales_table,
+    schema,
+    source,
+    table_of,
+)
 
 COMBINATION = """{% test unique_combination_of_columns(model, combination_of_columns) %}
     select 1 from {{ model }} where false {% endtest %}"""
@@ -56,3 +66,37 @@ def test_only_keys_that_hold_are_proved_and_only_until_the_data_changes(project)
     project.dbt("run")
     assert keys("sales") == (*sales_keys, [])
     assert keys("shops") == ({"code"}, {("code",)}, [])
+
+
+def test_a_key_of_newer_data_is_not_applied_to_a_rollup_that_lags(duckdb_project):
+    project = duckdb_project
+    project.sql(sales_table("sales") + "alter table sales add note text; update sales set id = 1")
+    project.write({"models/daily.sql": macro_built(source("sales"))})
+
+    def declare(*columns):
+        lagging = {"daily": mapping("sales", max_staleness="1 hour")}
+        project.write({"models/schema.yml": schema(lagging, {"sales": {"columns": [*columns]}})})
+
+    declare()
+    project.dbt("run")
+    project.sql("update sales set id = rowid")
+    # The test of `note` brings it into the keys' checksum, which the rollup's then differs from.
+    declare(column("id", "unique"), column("note", "unique"))
+    project.dbt("test")
+    assert table_of(catalog_of(project), "sales").unique == ()
+    project.dbt("run")
+    assert ("id",) in table_of(catalog_of(project), "sales").unique
+
+
+def test_a_rollup_that_lags_does_not_keep_a_key_alive_for_one_that_is_newer(duckdb_project):
+    project = duckdb_project
+    project.sql(sales_table("sales"))
+    rollups = {"lagging": mapping("sales", max_staleness="1 hour"), "newer": mapping("sales")}
+    project.write({f"models/{name}.sql": macro_built(source("sales")) for name in rollups})
+    sales = {"columns": [column("id", "unique")]}
+    project.write({"models/schema.yml": schema(rollups, {"sales": sales})})
+    project.dbt("build")
+    assert table_of(catalog_of(project), "sales").unique == (("id",),)
+    project.sql("update sales set id = 1")
+    project.dbt("run", "--select", "newer")
+    assert table_of(catalog_of(project), "sales").unique == ()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, MutableMapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from dbt_aggaware.catalog.model import Relation, Rollup, Stamp
+from dbt_aggaware.catalog.model import Evidence, Relation, Rollup, Stamp
 from dbt_aggaware.warehouse.freshness.probes import LOCAL_DIALECTS, Reader
 from dbt_aggaware.warehouse.freshness.remote import changed_at
 
@@ -24,7 +24,8 @@ class Judge:
         self._reader = reader
         self._fresh_at = {} if fresh_at is None else fresh_at
         self._now = time.time()
-        self._excused: dict[str, set[str | None]] = {}
+        self._lagging: list[Evidence] = []
+        self._read_as_they_are: set[Relation] = set()
 
     def read(self, rollups: Iterable[Rollup], keys: Sequence[Sequence[Stamp]]) -> None:
         """Run the probes that the verdicts need: the quick ones, then the scans if need be."""
@@ -36,13 +37,13 @@ class Judge:
                 continue
             groups += [evidence.own, evidence.shapes]
             if self._is_excused(rollup):
-                for stamp in evidence.inputs:
-                    self._excused.setdefault(stamp.probe, set()).add(stamp.version)
+                self._lagging.append(evidence)
             else:
+                self._read_as_they_are |= _relations([evidence.shapes])
                 groups.append(evidence.anchors)
                 inputs.append(() if evidence.changed else evidence.inputs)
         groups += inputs
-        keys = [[stamp for stamp in key if stamp.probe not in self._excused] for key in keys]
+        keys = [self._must_hold_now(key) for key in keys]
 
         self._reader.read(stamp for group in (*groups, *keys) for stamp in group if not stamp.scans)
         # A table that is plainly changing is not scanned for the sake of its keys.
@@ -72,14 +73,24 @@ class Judge:
             return Verdict(settled_only=True)
         return Verdict(reason)
 
-    def proves(self, stamps: Iterable[Stamp]) -> bool:
-        """Whether a key holds. For a rollup that may lag, it must hold on the data of its build."""
-        return all(
-            self._excused[stamp.probe] == {stamp.version}
-            if stamp.probe in self._excused
-            else not self._change([stamp])
-            for stamp in stamps
-        )
+    def proves(self, key: Sequence[Stamp]) -> bool:
+        return not self._change(self._must_hold_now(key))
+
+    def _must_hold_now(self, key: Sequence[Stamp]) -> list[Stamp]:
+        """For a rollup that may lag, a key must hold on the data of its build.
+
+        It does where they have the same stamps, or else where neither's have changed since.
+        """
+        needed: list[Stamp] = []
+        for stamp in key:
+            readers = [e for e in self._lagging if stamp.relation in _relations([e.shapes])]
+            unlike = [evidence for evidence in readers if stamp not in evidence.inputs]
+            if unlike or not readers or stamp.relation in self._read_as_they_are:
+                needed.append(stamp)
+            for evidence in unlike:
+                on_it = [each for each in evidence.inputs if each.relation == stamp.relation]
+                needed += on_it or evidence.inputs
+        return needed
 
     def _is_excused(self, rollup: Rollup) -> bool:
         allowed = rollup.evidence.max_staleness
