@@ -8,21 +8,27 @@
 {% macro _row_hash(name, needed) %}
   {% set reading = aggaware._project_reading() if needed %}
   {% set words = reading.words.union(aggaware._words_in(needed)) if needed and name not in reading.read_whole %}
-  {% set plain = 'U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DATE|TIMESTAMP[A-Z_ ]*'
+  {% set plain = 'U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|DATE|TIMESTAMP[A-Z_ ]*'
     ~ '|BIT|DECIMAL.([1-9]|1[0-8]),[0-9]+.' %}
   {% set values = ['0'] %}
   {# The sign keeps dbt from reading a name as a number or as NULL. #}
   {% for marked, type in run_query("select '=' || column_name, column_type from (describe " ~ name ~ ')').rows %}
     {% set column = 'aggaware_row.' ~ aggaware._quoted(marked[1:]) %}
-    {# Different values hash alike in 128 bits (0 and -1), in lists ([] and NULL) and under a collation. #}
+    {# Some values hash alike: 0.0 and -0.0, 0 and -1 in 128 bits, [] and NULL, text under a collation. #}
     {% if modules.re.fullmatch(plain, type) %}
       {% do values.append(column) %}
+    {% elif type in ('FLOAT', 'DOUBLE') %}
+      {% do values.extend([column, 'signbit(' ~ column ~ ')']) %}
+    {% elif type in ('FLOAT[]', 'DOUBLE[]') %}
+      {% do values.extend([column, 'len(' ~ column ~ ')', 'list_transform(' ~ column ~ ', lambda x: signbit(x))']) %}
     {% elif modules.re.fullmatch('U?HUGEINT|DECIMAL[(0-9,)]+', type) %}
       {% do values.extend([column, column ~ '::double']) %}
     {% elif modules.re.fullmatch('(' ~ plain ~ ')\\[\\]', type) %}
       {% do values.extend([column, 'len(' ~ column ~ ')']) %}
     {% elif not words or marked[1:] | lower in words or not modules.re.fullmatch('(?a)=\\w+', marked) %}
       {% do values.append(column if type == 'BLOB' else 'encode(' ~ column ~ '::varchar)') %}
+      {# And some print alike: 1 and '1' in these. #}
+      {% do values.append(column) if 'VARIANT' in type or 'UNION' in type %}
     {% endif %}
   {% endfor %}
   {# The hash of several values is a weak blend, and is mixed again. #}

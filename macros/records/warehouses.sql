@@ -32,7 +32,12 @@
     select 'view' {{ view }} union all
     select 'table' from duckdb_tables() where {{ place }} and lower(table_name) = lower({{ stored.identifier }})
   {% endset %}
-  {% set columns = 'typeof(first(aggaware_row))' %}
+  {# Only a plan shows a column's collation. #}
+  {% set columns %}
+    concat(typeof(first(aggaware_row)), list_transform(json_extract(
+      json_serialize_plan({{ aggaware._text('from ' ~ relation.render() ~ ' limit 0') }}, optimize := true),
+      '$.plans[0].return_types[*]'), lambda type: regexp_extract(type, '"collation": ?"([^"]*)', 1))::text)
+  {% endset %}
   {% set table = relation.render() ~ ' as aggaware_row' %}
   {% set data %}
     select concat(count(*), ':', sum(ROW_HASH), ':', (select md5({{ columns }}) from {{ table }} where false))

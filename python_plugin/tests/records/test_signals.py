@@ -115,6 +115,8 @@ def test_duckdb_values_that_hash_alike_have_different_checksums(duckdb_project):
         "listed": ("int[]", "null", "[]"),
         "padded": ("double[]", "[]", "[null]"),
         "nested": ("struct(a int)", "null", "{'a': null}"),
+        "signed": ("double", "unnest([0.0, 1.0])", "unnest(['-0.0', '1.0'])"),
+        "tagged": ("union(a int, b text)", "union_value(a := 1)", "union_value(b := '1')"),
         "cased": ("varchar collate nocase", "'a'", "'A'"),
     }
     for name, (kind, before, _) in pairs.items():
@@ -125,8 +127,19 @@ def test_duckdb_values_that_hash_alike_have_different_checksums(duckdb_project):
     duckdb_project.dbt("run")
     for name, (_, _, after) in pairs.items():
         assert live(duckdb_project, f"{name}_n") == FRESH
-        duckdb_project.sql(f"update {name} set x = {after}")
+        duckdb_project.sql(f"delete from {name}; insert into {name} select {after}")
         assert live(duckdb_project, f"{name}_n") == f"{name} has changed since it was built"
+
+
+def test_a_new_collation_is_a_change_on_duckdb(duckdb_project):
+    duckdb_project.sql("create table words as select unnest(['a', 'A']) as word")
+    counted = f"select count(*) as n from {{{{ {source('words')} }}}} where word = 'a'"
+    declared = schema({"counted": TRUE}, {"words": {}})
+    duckdb_project.write({"models/counted.sql": counted, "models/schema.yml": declared})
+    duckdb_project.dbt("run")
+    assert live(duckdb_project, "counted") == FRESH
+    duckdb_project.sql("alter table words alter word type varchar collate nocase")
+    assert live(duckdb_project, "counted") == "words has changed since it was built"
 
 
 def test_what_an_old_snapshot_sees_is_not_remembered_for_others(built):
