@@ -104,9 +104,10 @@ class RoutedRelation(Proxy):
             return result
 
         def run(sql: str, parameters: Parameters | None) -> Any:
+            if sql is request.sql:
+                # DuckDB may answer from an earlier reading, so this is not taken for a statement.
+                return read(self.unwrapped)
             with channel.caller.running(Kind.READ):
-                if sql is request.sql:
-                    return read(self.unwrapped)
                 return read(channel.caller.connection.driver.sql(sql, params=parameters))
 
         if self._half_read is not None:

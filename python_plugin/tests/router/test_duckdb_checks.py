@@ -127,3 +127,22 @@ def test_a_transaction_begun_out_of_sight(connection):
     connection.unwrapped.begin()
     connection.unwrapped.execute("insert into orders values (0, 'web', '2024-01-01', 1000)")
     assert not routes(connection)
+
+
+@pytest.mark.skipif(not COUNTS_CHANGES, reason="DuckDB 1 cannot write in a CTE")
+def test_a_write_inside_a_query_out_of_sight(connection):
+    connection.begin()
+    assert routes(connection)
+    connection.unwrapped.execute(
+        "with gone as (delete from orders where id = 7 returning *) from gone"
+    )
+    assert not routes(connection)
+
+
+def test_a_transaction_that_fails_after_a_check_stays_aborted(connection):
+    connection.begin()
+    assert routes(connection)
+    with pytest.raises(duckdb.ConversionException):
+        connection.execute("select channel::integer from orders").fetchall()
+    with pytest.raises(duckdb.Error, match="aborted"):
+        connection.execute(TOTALS)

@@ -31,6 +31,7 @@ from dbt_aggaware.warehouse.connection import (
 )
 from dbt_aggaware.warehouse.engines.duckdb import SESSION, session_of
 from dbt_aggaware.warehouse.freshness.signals import Signal, duckdb_signal, has_come_to_rest
+from dbt_aggaware.warehouse.statistics import Connect
 
 
 class _Mark(NamedTuple):
@@ -87,6 +88,7 @@ class DuckDBCaller(Caller):
         if known and (known.unseen_statements, known.signal) != (unseen, self._signal()):
             known = None
         if known and names <= known.unshadowed:
+            self._check_transaction()
             return Conditions(known.session)
 
         self._checked = None
@@ -106,15 +108,24 @@ class DuckDBCaller(Caller):
                 raise shadowed(name)
 
         self._in_transaction = self._rows("select txid_current()") == [(transaction,)]
-        # It reads the data as it was at its start, and freshness goes by the files as they are.
-        if self._in_transaction and not (self._unwritten and self._mark == self._take_mark()):
-            self._mark = None
-            raise Unroutable(WRITTEN)
+        self._check_transaction()
         if lasts:
             self._checked = _Checked(unseen, files, signal, session, unshadowed | names - others)
             if self._opener and self._opened_at == unseen and not self._harmless_statements:
                 self._opener._checked_for_cursors = self._checked
         return Conditions(session)
+
+    def _check_transaction(self) -> None:
+        """It reads the data as it was at its start, and freshness goes by the files as they are."""
+        if self._in_transaction and not (self._unwritten and self._mark == self._take_mark()):
+            self._mark = None
+            raise Unroutable(WRITTEN)
+
+    @contextmanager
+    def witness(self, connect: Connect | None) -> Iterator[Connection]:
+        yield self._second
+        if self._in_transaction and not (self._mark and self._mark.files == self._signal()):
+            raise Unroutable(WRITTEN)
 
     def _unseen_statements(self) -> int:
         count = self._count_changes or (lambda: self._rows("select current_query_id()")[0][0])
@@ -133,8 +144,10 @@ class DuckDBCaller(Caller):
         return duckdb_signal(self._second.database_files().values())
 
     def _take_mark(self) -> _Mark:
-        signal, usage = self._signal(), self._rows("from duckdb_memory()")
-        return _Mark(signal, tuple(u for u in usage if u[0] in ("TRANSACTION", "IN_MEMORY_TABLE")))
+        # Asking for its number makes an open transaction take its snapshot.
+        signal, usage = self._signal(), self._rows("select *, txid_current() from duckdb_memory()")
+        held = (row[:-1] for row in usage if row[0] in ("TRANSACTION", "IN_MEMORY_TABLE"))
+        return _Mark(signal, tuple(held))
 
     @contextmanager
     def running(self, kind: Kind) -> Iterator[None]:
