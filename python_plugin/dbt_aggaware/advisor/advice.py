@@ -123,6 +123,8 @@ class Advisor:
 
         taken = self._bases.taken_names | {name.lower() for name in taken_names}
         advice.models = self._models(found.proposals, taken)
+        if self._catalog.rollups:
+            advice.models = self._improving(advice.models, [*cases, *extra])
         advice.budget = found.budget
         self._forecast(cases, found, advice)
         self._review(extra, advice)
@@ -134,6 +136,17 @@ class Advisor:
         models = [Model(proposal, self._bases, names) for proposal in proposals]
         clashes = self._bases.in_warehouse(names - taken)
         return self._models(proposals, taken | clashes) if clashes else models
+
+    def _improving(self, models: list[Model], cases: Iterable[_Case]) -> list[Model]:
+        """Leaves out those that would only take over what the existing rollups answer well."""
+        rewriter = Rewriter(with_models(self._catalog, models))
+        wanting = [case for case in cases if case.query.runs and case.left > USUAL_SHARE]
+        needed: set[str] = set()
+        for case in self._counting("Routing", wanting if models else []):
+            rewrite = rewriter.rewrite(case.query.sql, approximate=case.query.approximate)
+            if self._share_left(rewrite, case) < case.left:
+                needed.update(rewrite.rollups)
+        return [model for model in models if model.name in needed]
 
     def _cases(self, workload: Workload, advice: Advice) -> Iterator[_Case]:
         guesser, tables = Guesser(self._catalog), self._catalog.tables

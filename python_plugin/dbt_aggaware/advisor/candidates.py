@@ -64,8 +64,12 @@ class Candidates:
         plain: Candidates | None,
         base_rows: int,
         limit: Limit,
+        least_work: float,
     ) -> None:
-        """`plain` is for the base alone. What its queries ask may be asked with these joins too."""
+        """`plain` is for the base alone. What its queries ask may be asked with these joins too.
+
+        A filter that is asked for no more than `least_work` is not built into measures.
+        """
         self.star = star
         keys = _by_weight((_with_origins(need.keys_without()), w) for need, w in demand.items())
         keys = keys[: 2 * MOST_KEYS]
@@ -90,7 +94,7 @@ class Candidates:
         self.sizes: dict[int, float] = {}
         self.counted: set[int] = set()
         self._estimates: dict[int, float] = {}
-        usual = [*(plain._slices if plain else ()), *_usual_slices(demand)]
+        usual = [*(plain._slices if plain else ()), *_usual_slices(demand, least_work)]
         self._slices: list[Slice] = list(dict.fromkeys(usual))
         own = dict.fromkeys(self._grain(need.keys_without()) for need in demand)
         totals = accumulate(self.estimate(grain) for grain in own if grain and self._fits(grain))
@@ -233,7 +237,7 @@ class Candidates:
                 yield measure._replace(conditions=conditions)
 
 
-def _usual_slices(demand: Mapping[Need, float]) -> list[Slice]:
+def _usual_slices(demand: Mapping[Need, float], least_work: float) -> list[Slice]:
     """The conditions that seldom vary: each is most of the filtering on its keys."""
     weights: dict[Slice, float] = defaultdict(float)
     totals: dict[tuple[Key, ...], float] = defaultdict(float)
@@ -241,7 +245,7 @@ def _usual_slices(demand: Mapping[Need, float]) -> list[Slice]:
         for each in need.slices:
             weights[each] += weight
             totals[each.keys] += weight
-    usual = (each for each, weight in weights.items() if 2 * weight > totals[each.keys])
+    usual = (s for s, weight in weights.items() if weight > max(totals[s.keys] / 2, least_work))
     return sorted(usual, key=lambda each: -weights[each])[:MOST_SLICES]
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 
+from dbt_aggaware.advisor.writable import can_be_written
 from dbt_aggaware.dialects.base import Dialect
 from dbt_aggaware.rewrite.measures import STATISTICS, measure_of
 from dbt_aggaware.rewrite.simplifying import with_filter_in_aggregates
 from dbt_aggaware.sql.blocks import Block, Source
 from dbt_aggaware.sql.failures import may_fail
 from dbt_aggaware.sql.inference import type_of
-from dbt_aggaware.sql.terms import Term, columns_in, contains, sources_in, subterms
+from dbt_aggaware.sql.terms import MIRRORED, Term, columns_in, contains, sources_in, subterms
 from dbt_aggaware.sql.types import Type
 
 NOT_OF_THE_ROW = ("outer", "subquery", "parameter", "clock")
@@ -52,6 +54,7 @@ def storable_conditions(block: Block, covered: Collection[Source], dialect: Dial
         for term in block.where
         if sources_in(term) and sources_in(term) <= set(covered) and not picks_a_time(term)
         if not contains([term], *NOT_OF_THE_ROW) and not may_fail([term], dialect)
+        if can_be_written(term, dialect)
     ]
 
 
@@ -70,6 +73,8 @@ def as_declared(condition: Term, dialect: Dialect) -> dict[str, object] | None:
     op, _, args = test = condition.args[0] if is_negated else condition
     if op == "column":
         return {"is": not is_negated} if type_of(test, dialect).kind == "boolean" else None
+    if op in MIRRORED and args[1].op == "column":
+        op, args = MIRRORED[op], args[::-1]
     if not args or args[0].op != "column":
         return None
     if op == "is null":
@@ -86,7 +91,12 @@ def as_declared(condition: Term, dialect: Dialect) -> dict[str, object] | None:
 
 
 def _value(literal: Term, of: Type) -> object:
-    if literal.op == "number" and of.is_number and literal.value.isdecimal():
-        return int(literal.value)
+    if literal.op == "number" and of.is_number:
+        # A whole number past 64 bits in any YAML stops dbt from parsing the project.
+        if re.fullmatch(r"-?\d{1,18}", literal.value):
+            return int(literal.value)
+        # The macro must write the same digits.
+        is_kept = "e" not in literal.value and repr(float(literal.value)) == literal.value
+        return float(literal.value) if is_kept else None
     is_text = literal.op == "string" and of.kind == "text" and literal.value != "falsey"
     return literal.value if is_text or (literal.op == "bool" and of.kind == "boolean") else None

@@ -43,6 +43,7 @@ FAILURES = ("fail", "incident", "cancel", "error", "abort")
 _TIME_UNITS = {
     name: seconds
     for seconds, names in (
+        (1e-9, "ns"),
         (1e-6, "us µs μs"),
         (1e-3, "ms msec millisecond"),
         (1, "s sec second"),
@@ -57,8 +58,8 @@ _SIZE_UNITS = {"b": 1.0, "byte": 1.0} | {
     for power, prefix in enumerate("kmgtp", 1)
     for suffix, base in (("b", 1000), ("ib", 1024))
 }
-_QUANTITY = re.compile(r"(\d[\d.,'\s]*)([^\W\d]+)[\s,]*")
-_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
+_QUANTITY = re.compile(r"(\.?\d[\d.,'\s]*)([^\W\d]+)[\s,]*")
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d)(?:[.,](\d{1,9}))?")
 
 HEADER_WITHIN = 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -212,7 +213,7 @@ def _quantities(text: str, units: Mapping[str, float]) -> list[tuple[str, float]
     """Each number with the size of its unit, if `text` is like `2m 3s`, `0:02:03` or `1.5 GB`."""
     if len(text) > 40:
         return []
-    text = _CLOCK.sub(r"\1h \2m \3s", text.lower())
+    text = _CLOCK.sub(_clock_in_units, text.lower().lstrip("< "))
     parts = [
         (number.strip(), units.get(unit) or units.get(unit.removesuffix("s"), 0))
         for number, unit in _QUANTITY.findall(text)
@@ -220,9 +221,15 @@ def _quantities(text: str, units: Mapping[str, float]) -> list[tuple[str, float]
     return parts if not _QUANTITY.sub("", text) and all(size for _, size in parts) else []
 
 
+def _clock_in_units(clock: re.Match[str]) -> str:
+    """In whole numbers, since a clock's comma or point never groups thousands."""
+    hours, minutes, seconds, fraction = clock.groups("")
+    return f"{hours}h {minutes}m {seconds}s {fraction:0<9}ns"
+
+
 def _number(text: str, subject: str, decimal_comma: bool) -> float:
     """Spreadsheets that separate fields with semicolons mostly write 1.234,5 for 1,234.5."""
-    digits = re.sub(r"[\s']", "", text)
+    digits = re.sub(r"^(?=\.\d)", "0", re.sub(r"[\s']", "", text))
     if decimal_comma and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
         raise AggawareError(
             f"{subject} is {text}, which can be read two ways: save the file with commas between "

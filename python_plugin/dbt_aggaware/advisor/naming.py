@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Star
-from dbt_aggaware.sql.grains import GRAINS
+from dbt_aggaware.sql.grains import GRAINS, WEEKS
 from dbt_aggaware.sql.inference import type_of
 from dbt_aggaware.sql.terms import NULL, ONE, ZERO, Term, all_of, columns_in
 from dbt_aggaware.sql.time_functions import reading_of
@@ -15,6 +15,7 @@ from dbt_aggaware.sql.time_functions import reading_of
 LONGEST_NAME = 50
 """Postgres allows 63 bytes, and dbt adds `__dbt_backup`."""
 
+_FINEST_FIRST = ("second", "minute", "hour", "day", *WEEKS, *GRAINS[GRAINS.index("month") :])
 _PERIODS = {"minute": "per_minute", "day": "daily", "sunday_week": "weekly"}
 _PARTS = {"hour": "hour_of_day", "day": "day_of_month"}
 _PREFIXES = {"not": "not", "neg": "minus"}
@@ -41,16 +42,19 @@ class Namer:
     def model(self, keys: Sequence[Key]) -> str:
         """`orders_daily_by_shop_status`, with as many keys as there is room for."""
         grains = [key.grain or "day" for key in keys if self._is_time(key)]
-        grain = "week" if "week" in grains else min(grains, key=GRAINS.index, default="")
+        grain = min(grains, key=_FINEST_FIRST.index, default="")
         period = _PERIODS.get(grain, f"{grain}ly") if grain else "" if keys else "total"
-        name, lead = _slug(f"{self._star.source.alias}_{period}"), "by_"
+        base = _in_ascii(self._star.source.alias)
+        name, lead = _slug(f"{base}_{period}"), "by_"
         for key in (key for key in keys if not self._is_time(key)):
             reading = reading_of(key.term, self._dialect)
             word = (reading and reading.part) or self._words(key.term).removesuffix("_id")
             word = re.sub("^[a-z]_", "", word)  # As in `l_shipmode`, it only names the table.
-            if len(longer := f"{name}_{lead}{word}") <= LONGEST_NAME:
+            word = _in_ascii(word)
+            if word and len(longer := f"{name}_{lead}{word}") <= LONGEST_NAME:
                 name, lead = longer, ""
-        return self._under(name, self._star.where)
+        name = _slug(f"{name}_rollup") if name == base else name
+        return _in_ascii(self._under(name, self._star.where)).removesuffix("_if")
 
     def key(self, key: Key) -> str:
         words = self._words(key.term)
@@ -69,11 +73,12 @@ class Namer:
             return self._under(plain, measure.conditions)
         if kind == FINISHED:
             name = argument.value.name
-            kind = "count_distinct" if name == "count" else name
+            fractions = (self._words(arg) for arg in argument.args[1:] if arg.op == "number")
+            kind = "_".join(["count_distinct" if name == "count" else name, *fractions])
             argument = next((arg for arg in argument.args[1:] if columns_in(arg)), argument)
         is_tally = kind == "sum" and argument.op == "case" and argument.args[1:] == (ONE, ZERO)
         words = self._words(argument)
-        if len(words) + len(kind) >= LONGEST_NAME:
+        if _size(words) + len(kind) >= LONGEST_NAME:
             words = self._columns(argument)
         return f"{_shortened(words, LONGEST_NAME - len(kind) - 1)}_{'count' if is_tally else kind}"
 
@@ -81,9 +86,9 @@ class Namer:
         """`amount_sum_if_status_paid`. The conditions get at most half of a long name."""
         if not conditions:
             return name
-        room = max(LONGEST_NAME // 2, LONGEST_NAME - len(name)) - len("_if_")
+        room = max(LONGEST_NAME // 2, LONGEST_NAME - _size(name)) - len("_if_")
         words = _shortened(self._words(all_of(conditions)), room).removesuffix("_and")
-        return f"{_shortened(name, LONGEST_NAME - len(words) - len('_if_'))}_if_{words}"
+        return f"{_shortened(name, LONGEST_NAME - _size(words) - len('_if_'))}_if_{words}"
 
     def _is_time(self, key: Key) -> bool:
         return type_of(key.term, self._dialect).is_time
@@ -111,7 +116,11 @@ class Namer:
             words = [self._words(args[0]), "missing"]
         elif op == "cast":
             words = [self._words(args[0]), "as", value.kind]
-        elif op in ("call", "number", "string", "bool"):
+        elif op == "number":
+            words = [re.sub("^-", "minus_", value)]
+        elif op == "string":
+            words = [_in_ascii(value) if value else "empty"]
+        elif op in ("call", "bool"):
             words = [str(value), *map(self._words, args)]
         else:
             words = [_PREFIXES.get(op, ""), *map(self._words, args)]
@@ -130,11 +139,28 @@ def unique(wish: str, taken: set[str]) -> str:
 
 
 def _slug(text: str) -> str:
-    """`Größe (cm)` gives `grosse_cm`."""
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return "_".join(re.findall("[a-z0-9]+", plain))
+    """`Größe (cm)` gives `grosse_cm`. Other scripts stay: the warehouse has a column so named."""
+    return "_".join(re.findall(r"[^\W_]+", "".join(map(_unaccented, text.casefold()))))
 
 
-def _shortened(name: str, length: int) -> str:
-    return name if len(name) <= length else name[: length + 1].rpartition("_")[0] or name[:length]
+def _unaccented(letter: str) -> str:
+    parts = unicodedata.normalize("NFKD", letter)
+    plain = "".join(part for part in parts if not unicodedata.combining(part))
+    return plain if plain.isascii() else letter
+
+
+def _in_ascii(text: str) -> str:
+    """For the name of a file, and for words that are not from the name of a column."""
+    return "_".join(re.findall("[a-z0-9]+", _slug(text)))
+
+
+def _size(name: str) -> int:
+    return len(name.encode())
+
+
+def _shortened(name: str, size: int) -> str:
+    """To whole words, where there is room for one."""
+    if _size(name) <= size:
+        return name
+    start = name.encode()[: size + 1].decode(errors="ignore")
+    return start.rpartition("_")[0] or start[:-1]

@@ -19,6 +19,7 @@ from dbt_aggaware.advisor.filters import (
     storable_conditions,
 )
 from dbt_aggaware.advisor.stars import FINISHED, Key, Measure, Slice, Star
+from dbt_aggaware.advisor.writable import can_be_written, check_can_be_written
 from dbt_aggaware.catalog.model import Catalog, Relation, Table
 from dbt_aggaware.dialects import dialect_named
 from dbt_aggaware.rewrite.demand import Demand, demand_of
@@ -52,7 +53,6 @@ from dbt_aggaware.sql.time_functions import reading_of
 SMALL_TABLE = 100
 """A join to a table of no more rows is never stored: its key is a small enough grain."""
 
-_FIELD_NAME = re.compile(r"\w([\w .()%$#/-]*[\w.)%$#])?")
 _AGGREGATES = re.compile(r"\bgroup\s+by\b", re.IGNORECASE)
 _FINISHED = re.compile(r"count|median|(?:quantile|percentile)(?:_cont|_disc)?")
 _PICKS_VALUES = ("and", "or", "not", "=", "<>", "in")
@@ -230,7 +230,7 @@ class Analyser:
         measures = [Measure(term.value.name, _moved(term.args[1], ours)) for term in parts]
         measures += [self._sketch(_moved(term, ours)) for term in demand.estimates]
         measures += [Measure(FINISHED, _moved(term, ours)) for term in way.finished]
-        self._check_can_be_written([*(key.term for key in keys), *(m.argument for m in measures)])
+        check_can_be_written([*(k.term for k in keys), *(m.argument for m in measures)], dialect)
         slices = (self._slice(_moved(term, ours)) for term in conditions)
         return Need(star, keys, tuple(measures), tuple(slices))
 
@@ -239,7 +239,6 @@ class Analyser:
             ours = {source: source for source in sources_in(condition)}
             block = Block((), (), (condition,), keys=())
             keys = self._keys(*self._demand(block, list(ours)), ours)
-            self._check_can_be_written([condition])
             self._slices[condition] = Slice(condition, keys)
         return self._slices[condition]
 
@@ -285,6 +284,8 @@ class Analyser:
             return False
         if contains([term], *NOT_OF_THE_ROW, "aggregate", "window"):
             return False
+        if not can_be_written(term, self._dialect):
+            return False
         if term.op == "is null" or not any(type_of(c, self._dialect).is_time for c in columns):
             return True
         reading = reading_of(term, self._dialect)
@@ -329,18 +330,8 @@ class Analyser:
             links = (_moved(operation("=", *pair), ours) for pair in pairs)
             moved.append(Join(ours[source], kind, tuple(sorted(links, key=self._show))))
         held = sorted((_moved(term, ours) for term in where), key=self._show)
-        self._check_can_be_written([*held, *(term for join in moved for term in join.on)])
+        check_can_be_written([*held, *(term for join in moved for term in join.on)], self._dialect)
         return Star(tuple(moved), self._dialect, tuple(held))
-
-    def _check_can_be_written(self, terms: list[Term]) -> None:
-        """dbt would run Jinja that it found in the YAML, and the mapping has marks of its own."""
-        for term in subterms(terms):
-            if term.op == "string" and re.search(r"\{[{%#]|\$\{|[%#}]\}", term.value):
-                raise Miss("it needs a constant that dbt would read as a template")
-            if term.op == "string":
-                show(term, self._dialect)  # It refuses text that warehouses would read differently.
-            if term.op == "column" and not _FIELD_NAME.fullmatch(term.value[1]):
-                raise Miss("a mapping cannot name the column {}", term)
 
 
 def _aggregates(view: Table) -> bool:

@@ -22,6 +22,8 @@ USUAL_SHARE = 0.1
 LARGEST_SHARE = 0.5
 USUAL_ROLLUPS = 30
 MOST_STARS = 24
+RARE_SHARE = 0.001
+"""Of the work. A rarer filter is someone's look-up, whose constants have no place in a model."""
 
 
 class Plan(NamedTuple):
@@ -81,7 +83,7 @@ def _sized(
     """Scans each table, and then each join whose keys alone would make large rollups."""
     stars: dict[Star, Candidates] = {}
     passing = _with_passing_filters(wishes)
-    least = PRICE * sum(wish.weight for wish in wishes.values())
+    work = sum(wish.weight for wish in wishes.values())
 
     def is_cheap(need: Need) -> bool:
         found = stars.get(need.star)
@@ -93,9 +95,11 @@ def _sized(
     for is_plain in (True, False):
         demand = _demand({o: wish for o, wish in wishes.items() if not is_cheap(o[0])})
         for star, needs in _demand(wishes).items():
-            is_wanted = sum(demand.get(star, {}).values()) > least and star not in passing
+            is_wanted = sum(demand.get(star, {}).values()) > PRICE * work and star not in passing
             if is_wanted and star.is_plain == is_plain and len(stars) < MOST_STARS:
-                progress(f"Sizing {' with '.join(join.source.alias for join in star.joins)}")
+                tables = " with ".join(join.source.alias for join in star.joins)
+                progress(f"Sizing {tables}{', under a filter' if star.where else ''}")
                 plain, rows = stars.get(star.plain), bases.rows(star.table)
-                stars[star] = Candidates(connection, star, needs, plain, rows, limit)
+                rare = RARE_SHARE * work
+                stars[star] = Candidates(connection, star, needs, plain, rows, limit, rare)
     return stars

@@ -28,7 +28,8 @@ def compile_unbuilt(
     project: Project, catalog: Catalog, manifest: Manifest, note: Callable[[str], None]
 ) -> dict[str, str]:
     """The SQL of each, by name. Only dbt can turn a mapping into SQL."""
-    names = {rollup.name for rollup in catalog.rollups if not (rollup.built_at or rollup.external)}
+    own = (rollup for rollup in catalog.rollups if not rollup.external)
+    names = {r.name for r in own if not r.built_at or r.relation not in catalog.tables}
     nodes = [
         node
         for node in manifest.rollups.values()
@@ -67,5 +68,7 @@ def with_unbuilt(catalog: Catalog, sql: Mapping[str, str], connection: Connectio
             except (Miss, WarehouseError):
                 continue
             tables[rollup.relation] = table_of(rollup.relation, outputs, int(rows), dialect)
-            rollups[at] = replace(rollup, definition=definition, session=catalog.session)
+            rollups[at] = replace(
+                rollup, definition=definition, session=catalog.session, built_at=""
+            )
     return replace(catalog, tables=tables, rollups=tuple(rollups))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from contextlib import redirect_stdout
 from types import SimpleNamespace
@@ -23,7 +24,8 @@ MODELS = {
                case when n % 9 = 0 then 'none' else '5' end as code,
                n % 2 as "Größe (cm)", n % 11 as "Margin %", n % 13 as "Sum($/unit)",
                n % 5 as "ship.zone", n % 17 as "weight.kg", n % 997 as item,
-               n % 10 = 0 as is_test,
+               n % 10 = 0 as is_test, n % 2 as "店舗", n % 50 as "金額",
+               'p' || n % 5000 || '@example.com' as email,
                timestamp '2025-01-01' + nullif(n % 3, 0) * n * interval '1 minute' as sent_at
         from generate_series(0, 19999) as numbers(n)""",
     "models/buyers.sql": "select n as id, n % 5 as tier from generate_series(1, 2900) as s(n)",
@@ -73,6 +75,10 @@ SERVED = [
          and not is_test and sent_at is not null group by 1""",
     """select region, count(distinct buyer_id) as n
        from sales join shops on shops.id = shop group by 1""",
+    "select count(distinct buyer_id) as n from sales where -1.5 < amount and item <= 99.5",
+    'select "店舗", sum("金額") as a from sales group by 1',
+    "select shop, sum(amount) as a from sales where status <> '{{ 1 / 0 }}' group by 1",
+    "select shop, sum(amount) as a from sales where status not like '{%' group by 1",
     "select code, count(*) as n from sales group by 1",
     "select cast(sold_at as date) as day, count(distinct id) as n from sales group by 1",
     """select shop, percentile_cont(0.9) within group (order by amount) as p
@@ -146,6 +152,13 @@ def test_a_name_keeps_its_accented_letters(advised):
     assert any("sales.Größe (cm): grosse_cm" in model.read_text("utf-8") for model in models)
 
 
+def test_names_keep_other_scripts_and_signs(advised):
+    rollups = advised.advice["rollups"]
+    assert any("店舗" in r["keys"] and "金額_sum" in r["measures"] for r in rollups)
+    assert any("minus_1_5" in rollup["name"] for rollup in rollups)
+    assert all(re.fullmatch("[a-z0-9]+(_[a-z0-9]+)*", rollup["name"]) for rollup in rollups)
+
+
 def test_a_table_that_dbt_does_not_know_is_not_replaced(advised):
     assert "visits_by_door_2" in [rollup["name"] for rollup in advised.advice["rollups"]]
     assert advised.project.sql("select * from kept.visits_by_door") == [("kept",)]
@@ -168,7 +181,7 @@ def test_a_join_is_stored_only_where_its_key_is_too_fine(advised):
 def test_a_steady_filter_is_applied_by_measures_or_by_the_rollup(advised):
     rollups = advised.advice["rollups"]
     assert any("amount_sum_if_item_7" in rollup["measures"] for rollup in rollups)
-    assert [len(rollup["filters"]) for rollup in rollups if rollup["filters"]] == [6]
+    assert [len(rollup["filters"]) for rollup in rollups if rollup["filters"]] in ([2, 6], [6, 2])
 
 
 def test_a_sketch_serves_only_who_accepts_estimates(advised):
@@ -189,6 +202,14 @@ def test_asked_again_it_adds_nothing(advised):
     assert "No new rollup is worth building" in text
     assert "Skipped 1 statement, as it does not parse" in text
     assert "covered by by_code_and_id" in text
+
+
+def test_no_twin_is_proposed_for_a_query_that_the_rewriter_would_still_refuse(advised, tmp_path):
+    refused = "select distinct shop, count(*) over (partition by shop) from sales"
+    log = ["select shop, count(*) from sales group by 1", refused]
+    (tmp_path / "log.sql").write_text(";".join(log))
+    advice = advise(advised.project, tmp_path, "--json")
+    assert (advice["hit_rate"], advice["rollups"]) == (0.5, [])
 
 
 SEMANTIC = """
@@ -277,11 +298,47 @@ def test_a_filter_that_changes_each_time_gets_no_rollup_of_its_own(plain, tmp_pa
     assert advise(plain, tmp_path, "--json")["hit_rate"] == 0
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select shop, sum(amount) from sales where email = 'p7@example.com' group by 1",
+        "select count(distinct buyer_id) from sales where email <> 'p7@example.com'",
+        "select count(case when email = '+1 (202) 555-0107' then 1 end) from sales",
+        # dbt could no longer parse the project.
+        f"select count(distinct buyer_id) from sales where id < {2**64} and email <> 'p7'",
+        # dbt would drop the line break, and build a rollup that this query cannot read.
+        "select count(distinct buyer_id) from sales where email <> 'p7\n'",
+    ],
+)
+def test_a_constant_that_has_no_place_in_yaml_is_not_stored(plain, tmp_path, sql):
+    (tmp_path / "log.sql").write_text(sql)
+    advice = advise(plain, tmp_path, "--json")
+    assert (advice["queries"], advice["hit_rate"]) == (1, 0)
+    assert "email" not in str(advice["rollups"])
+
+
+def test_a_rare_look_up_is_not_built_into_the_rollups_of_other_queries(plain, tmp_path):
+    usual = "select shop, sum(amount) from sales group by 1"
+    rare = usual.replace("group", "where email = 'smith' group")
+    for runs, is_stored in ((20, True), (2000, False)):
+        (tmp_path / "log.csv").write_text(f'sql,runs\n"{usual}",{runs}\n"{rare}",1')
+        assert ("smith" in str(advise(plain, tmp_path, "--json")["rollups"])) == is_stored
+
+
+def test_a_rollup_is_named_after_its_finest_time(plain, tmp_path):
+    times = "date_trunc('week', sent_at), cast(sold_at as date)"
+    (tmp_path / "log.sql").write_text(f"select {times}, count(*) from sales group by 1, 2")
+    assert advise(plain, tmp_path, "--json")["rollups"][0]["name"] == "sales_daily"
+
+
 def test_advice_that_is_written_and_not_yet_built_is_not_given_again(plain, tmp_path):
     (tmp_path / "log.sql").write_text(SERVED[0])
     try:
         first = advise(plain, tmp_path, "--json", "--write", "models/advised")
         second = advise(plain, tmp_path, "--json", "--write", "models/advised")
+        plain.dbt("run", "-s", "path:models/advised")
+        plain.sql(f"drop table {first['rollups'][0]['name']}")
+        assert advise(plain, tmp_path, "--json", "--write", "models/advised") == second
     finally:
         shutil.rmtree(plain.directory / "models" / "advised")
     assert second["hit_rate"] == 1 and not second["written"]
