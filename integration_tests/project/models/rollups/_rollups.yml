@@ -42,10 +42,14 @@ models:
       meta:
         materialized_query:
           base_view: payments
+          measures:
+            # A refresh asks the warehouse whether a function such as this one is the user's own.
+            largest: { aggregate_type: max, sql: "abs(${amount})" }
           fields:
             "payments.paid_at[date]": day
             payments.tender: tender
             payments.takings: takings
+            payments.largest: largest
 
   - name: monthly_sketches
     config:
