@@ -112,9 +112,16 @@ def with_filter_in_aggregates(block: Block, condition: Term, dialect: Dialect) -
         both = all_of([condition, *conjuncts(term.args[0])])
         return Term(term.op, term.value, (both, *term.args[1:]))
 
-    has_rows = [_HAS_ROWS] if block.keys else []
-    block = block._replace(having=tuple(dict.fromkeys([*block.having, *has_rows])))
+    if block.keys and not any(map(_requires_rows, block.having)):
+        block = block._replace(having=(*block.having, _HAS_ROWS))
     return block.with_result_terms(lambda term: replace(term, filtered))
+
+
+def _requires_rows(test: Term) -> bool:
+    """Whether it is `count(*) > 0`, under any filter."""
+    if test.op != ">" or test.args[1] != ZERO:
+        return False
+    return test.args[0] == ROW_COUNT._replace(args=test.args[0].args[:1])
 
 
 def _safe_on_no_rows(term: Term, aggregates: set[Term], dialect: Dialect) -> Term:

@@ -90,3 +90,12 @@ group by 1, shop_id having ln(count(*)) >= 0;
 select (shop_id - 2) * 2147483647 as wide, count(*) as n from sales where id < 3 group by 1;
 -- routes: arithmetic that overflows on a group that a filter empties
 select shop_id from sales where id < 3 group by 1 having (shop_id - 2) * 2147483646 + count(*) > 0;
+
+-- rollup: twice_filtered
+select shop_id, count(*) filter (where id < 900 and buyer > 2) as n, sum(qty) filter (where id < 900 and buyer > 2) as units
+from sales group by all;
+
+-- routes: two filters that its measures apply together
+select shop_id, sum(qty) as units from sales where id < 900 and buyer > 2 group by 1;
+-- routes: the same, with a count of the query's own
+select shop_id, count(*) as n from sales where id < 900 and buyer > 2 group by 1 having count(*) > 0;
