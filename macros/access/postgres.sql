@@ -139,17 +139,22 @@
     {% if not execute or adapter.type() != 'postgres' %}
         {{ return('') }}
     {% endif %}
-    {% set statements = [] %}
-    {% set present = aggaware._found_protections(this) | map(attribute='rule') | list %}
+    {% set wanted, statements = [], [] %}
     {% for relation in aggaware._passed_relations(model, []).values() if not relation.is_cte %}
-        {% for policy in aggaware._found_protections(relation)
-            if policy.kind == 'row policy' and policy.rule not in present %}
-            {% do statements.append(
-                'create policy ' ~ aggaware._quoted(policy.name) ~ ' on ' ~ this ~ ' '
-                    ~ policy.rule.replace('<table>', this.include(database=false, schema=false).render())
-                if policy.is_postgres_policy else 'alter table ' ~ this ~ ' enable row level security'
-            ) %}
-        {% endfor %}
+        {% do wanted.extend(aggaware._found_protections(relation) | selectattr('kind', 'eq', 'row policy')) %}
+    {% endfor %}
+    {% set present = aggaware._found_protections(this) %}
+    {#- A table that outlives a run may have policies that its base has since narrowed or lost. -#}
+    {% for policy in present if policy.is_postgres_policy and policy.rule not in wanted | map(attribute='rule') %}
+        {% do statements.append('drop policy ' ~ aggaware._quoted(policy.name) ~ ' on ' ~ this)
+            if policy.rule.startswith('as permissive') or policy.name in wanted | map(attribute='name') %}
+    {% endfor %}
+    {% for policy in wanted if policy.rule not in present | map(attribute='rule') %}
+        {% do statements.append(
+            'create policy ' ~ aggaware._quoted(policy.name) ~ ' on ' ~ this ~ ' '
+                ~ policy.rule.replace('<table>', this.include(database=false, schema=false).render())
+            if policy.is_postgres_policy else 'alter table ' ~ this ~ ' enable row level security'
+        ) %}
     {% endfor %}
     {{ return(statements | join(';\n')) }}
 {% endmacro %}

@@ -32,16 +32,19 @@
 {% endmacro %}
 
 
-{#- A table from before its base had a row policy would go on showing every row, so it is dropped. -#}
+{#- A table from before its inputs had these protections would go on showing too much, so it is dropped. -#}
 {% macro _refuse_build(plan, refusal) %}
-    {% set earlier = load_relation(this) %}
-    {% set shows_every_row = earlier
-        and 'row policy' in plan.protections | selectattr('found') | map(attribute='kind')
-        and 'row policy' not in aggaware._found_protections(earlier) | map(attribute='kind') %}
-    {% if shows_every_row %}
+    {% set earlier, enforced = load_relation(this), [] %}
+    {% for protection in plan.protections if protection.found %}
+        {% do enforced.append(protection.rule)
+            if protection.kind != 'mask' or protection.behind or aggaware._reads_column(model, plan, protection) %}
+    {% endfor %}
+    {% set is_outdated = earlier and enforced
+        and set(enforced) != set(aggaware._found_protections(earlier) | map(attribute='rule')) %}
+    {% if is_outdated %}
         {% do adapter.drop_relation(earlier) %}
         {% do run_query('commit') if adapter.type() == 'postgres' %}
     {% endif %}
     {% do exceptions.raise_compiler_error('Rollup ' ~ model.name ~ ' is not built, because ' ~ refusal ~ '.'
-        ~ (' Any table that it had without a row policy has been dropped.' if shows_every_row else '')) %}
+        ~ (' Any table that it had with other protection has been dropped.' if is_outdated else '')) %}
 {% endmacro %}

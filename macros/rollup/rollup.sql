@@ -26,7 +26,7 @@
     {% endif %}
 
     {% do aggaware._check_access_before_build(plan) %}
-    {% do aggaware._inherit_grants() %}
+    {% do aggaware._inherit_grants(plan) %}
     {% do aggaware._default_layout(plan) %}
     {% do aggaware._prepare_refresh() if model.config.materialized == 'incremental' %}
     {% set settled_before = aggaware.begin_build(plan) %}
