@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -166,8 +167,21 @@ def files_of(databases: list[Row]) -> dict[str, Path]:
     return {
         name: Path(path).absolute()
         for name, kind, path, *_ in databases
-        if path and kind == "duckdb"
+        if path and kind == "duckdb" and is_held_open(path)
     }
+
+
+def is_held_open(path: Path | str) -> bool:
+    """False once another file has taken the place of one that this process still reads."""
+    try:
+        descriptors = os.listdir("/dev/fd")
+    except OSError:
+        return True  # Windows lists none, and lets no open file be replaced.
+    for descriptor in descriptors:
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(int(descriptor)), os.stat(path)):
+                return True
+    return False
 
 
 @contextmanager

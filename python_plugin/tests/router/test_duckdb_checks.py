@@ -1,5 +1,7 @@
 """What a wrapped DuckDB session remembers of its last check, and what makes it check again."""
 
+import os
+import shutil
 import threading
 import time
 from contextlib import closing
@@ -146,3 +148,26 @@ def test_a_transaction_that_fails_after_a_check_stays_aborted(connection):
         connection.execute("select channel::integer from orders").fetchall()
     with pytest.raises(duckdb.Error, match="aborted"):
         connection.execute(TOTALS)
+
+
+def test_a_file_that_is_replaced_while_it_is_open(duckdb_store, tmp_path):
+    file, newer = duckdb_store.database_file, tmp_path / "newer.duckdb"
+    shutil.copy(file, newer)
+    with duckdb.connect(newer) as writer:
+        writer.execute("delete from orders where id < 100")
+    os.link(file, tmp_path / "older.duckdb")
+    router = Router.from_project(duckdb_store.directory)
+    try:
+        with closing(router.wrap(duckdb.connect(file))) as old:
+            assert routes(old)
+            newer.replace(file)
+            time.sleep(2 * signals.CLOCK_TICK)
+            assert not routes(old)
+            router.rewrite(TOTALS)
+        router.close()
+        with closing(
+            Router.from_catalog(duckdb_store.catalog_file).wrap(duckdb.connect(file))
+        ) as new:
+            assert not routes(new)
+    finally:
+        (tmp_path / "older.duckdb").replace(file)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 
 from dbt_aggaware.catalog.model import Relation, Stamp
-from dbt_aggaware.warehouse.connection import Connection, WarehouseError
+from dbt_aggaware.warehouse.connection import Connection, WarehouseError, is_held_open
 from dbt_aggaware.warehouse.freshness import signals
 from dbt_aggaware.warehouse.freshness.memory import Memory
 from dbt_aggaware.warehouse.freshness.probes import Reader, Reading, digest, run_probes
@@ -32,11 +33,13 @@ class LocalReader(Reader):
         self._files = files
         self._memory = memory
         self._unwatched: Collection[str] = ()
+        self._paths: Collection[Path] = ()
         if connection.dialect == "postgres":
             self._signal = signals.postgres_signal(connection)
         else:
             paths = {name.lower(): path for name, path in connection.database_files().items()}
-            self._signal = signals.duckdb_signal(paths[name] for name in databases if name in paths)
+            self._paths = [paths[name] for name in databases if name in paths]
+            self._signal = signals.duckdb_signal(self._paths)
             self._unwatched = [name for name in databases if name not in paths]
         self._written_at = self._signal.written_at
 
@@ -72,7 +75,7 @@ class LocalReader(Reader):
     def _key(self, stamp: Stamp) -> str:
         """What a reading is remembered by: its probe, and the state of any files that it reads."""
         if stamp.relation.database.lower() in self._unwatched:
-            raise WarehouseError("it is not in a DuckDB file")
+            raise WarehouseError("it is not in a DuckDB file, or that file has been replaced")
         if patterns := self._files.get(stamp.relation):
             files = signals.glob_signal(patterns)
             self._written_at = max(self._written_at, files.written_at)
@@ -95,7 +98,7 @@ class LocalReader(Reader):
                     self.connection, self._written_at
                 )
                 readings = run(unread)
-                if lasts:
+                if lasts and all(map(is_held_open, self._paths)):
                     self._memory.remember(scope, signal, readings)
                 found |= readings
         finally:
