@@ -95,5 +95,14 @@
     {% for column in ([] if relation.is_cte else adapter.get_columns_in_relation(relation)) %}
         {% do columns.update({column.name: column.data_type}) %}
     {% endfor %}
+    {% if not columns and not relation.is_cte and adapter.type() == 'postgres' %}
+        {#- dbt asks the information schema, which leaves out materialized views. -#}
+        {% set query %}
+            select attname::text, format_type(atttypid, atttypmod) from pg_catalog.pg_attribute
+            where attrelid = to_regclass({{ aggaware._text(relation.render()) }}) and attnum > 0 and not attisdropped
+            order by attnum
+        {% endset %}
+        {% do columns.update(run_query(query).rows | map('list')) %}
+    {% endif %}
     {{ return(columns) }}
 {% endmacro %}

@@ -110,7 +110,7 @@
   {% do record.update(
     own=aggaware._own_stamps(node),
     own_shape=aggaware._own_stamps(node, 'shape') if target.type == 'postgres' else [],
-    columns=adapter.get_columns_in_relation(aggaware._named_relation(name)) | map(attribute='name') | list,
+    columns=aggaware._warehouse_columns(aggaware._named_relation(name)) | list,
     rows=aggaware._run_probes([count])[count] | int,
     finished_at=aggaware._utc_now(),
   ) %}

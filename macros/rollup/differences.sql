@@ -8,11 +8,14 @@
     {% set exact, floats, from_table, from_base = [], {}, [], [] %}
     {% set has_sketches = modules.re.search(
         '(?i)(sketch|hll|kll|tdigest|accumulate|minhash|bitmap)[\\w.]*\\s*\\(|export_state', definition_sql) %}
+    {#- Only a sum may be off in its last digits, and no key. A mapping's query groups by position. -#}
+    {% set grouping = modules.re.search('\\ngroup by ([\\d, ]+)(\\nhaving|$)', definition_sql) %}
+    {% set key_positions = grouping[1].split(',') | map('int') | list if grouping else [] %}
     {% for name, data_type in aggaware._warehouse_columns(relation).items() %}
         {% set output = aggaware._spelled(name, outputs) %}
         {% if output and not (has_sketches and aggaware._is_opaque(data_type)) %}
             {% set column = aggaware._quoted(name) %}
-            {% set tolerance = aggaware._float_tolerance(data_type) %}
+            {% set tolerance = aggaware._float_tolerance(data_type) if outputs.index(output) + 1 not in key_positions %}
             {% do floats.update({column: tolerance}) if tolerance else exact.append(column) %}
             {% do from_table.append(aggaware._comparable(column, data_type) ~ ' as ' ~ column) %}
             {% do from_base.append(aggaware._comparable(aggaware._quoted(output), data_type)) %}

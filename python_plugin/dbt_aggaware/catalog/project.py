@@ -85,6 +85,7 @@ def run_dbt(project: Project, *arguments: str) -> str:
             *(sys.executable, "-c", "from dbt.cli.main import cli; cli()", *arguments),
             *("--project-dir", str(project.directory), "--target", project.target),
             *("--profiles-dir", str(project.profiles_dir), "--quiet", "--no-use-colors"),
+            *("--log-format", "text", "--log-level", "info"),
         ],
         cwd=project.directory,
         capture_output=True,

@@ -51,6 +51,7 @@ def shop(request, tmp_path_factory):
 
 def test_a_lie_is_named_and_a_true_source_is_recorded(aggaware, shop, monkeypatch):
     monkeypatch.chdir(shop.directory)
+    monkeypatch.setenv("DBT_LOG_FORMAT", "json")
     routing = ("rewrite", "select count(*) from main.orders", "--only", "raw.lake", "--json")
     assert json.loads(aggaware(*routing).out)["rollups"] == []
 
@@ -90,3 +91,20 @@ def test_only_settled_rows_must_agree_while_data_arrives(aggaware, shop, monkeyp
             "in_base": [{"n": 1, "revenue": 6.0}],
         }
     ]
+
+
+def test_postgres_materialized_views_as_base_and_as_rollup(
+    aggaware, tmp_path, postgres_database, monkeypatch
+):
+    project = DbtProject(tmp_path, postgres_database)
+    project.sql(ORDERS.replace("create table", "create materialized view"))
+    tables = [{"name": "orders"}, mapped("lake", BY_SHOP)]
+    sources = [{"name": "raw", "schema": "main", "tables": tables}]
+    declared = {"sources": sources, "models": [mapped("by_shop", BY_SHOP)]}
+    project.write({"models/by_shop.sql": ROLLUP, "models/schema.yml": declared})
+    project.dbt("run")
+    monkeypatch.chdir(project.directory)
+    assert aggaware("verify").out.splitlines()[-1].startswith("2 rollups: 2 agreed")
+    for name in ("raw.lake", "by_shop"):
+        routed = aggaware("rewrite", "select count(*) from main.orders", "--only", name, "--json")
+        assert json.loads(routed.out)["rollups"] == [name]

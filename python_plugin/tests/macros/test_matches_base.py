@@ -42,11 +42,18 @@ def output(shared_project):
     shared_project.write(rollup("own_sql", True, sql=HONEST, **tested))
     for name, (sql, _) in LIES.items():
         shared_project.write(rollup(name, MAPPING, sql=sql, **tested))
+    nudged = "select weight * 1.00000000001 as weight from {{ ref('sales') }} group by sales.weight"
+    by_weight = {"base_view": "sales", "fields": ["weight"]}
+    shared_project.write(rollup("nudged", by_weight, sql=nudged, **tested))
     return shared_project.dbt("build", fails=True)
 
 
 def test_last_digits_of_floats_do_not_count(output):
     assert "PASS aggaware_matches_base_honest" in output
+
+
+def test_last_digits_of_a_key_do(output):
+    assert "FAIL 120 aggaware_matches_base_nudged" in output
 
 
 @pytest.mark.parametrize("name", LIES)
