@@ -12,13 +12,18 @@
   {# All tables are looked up and stamped together, in a round trip each. #}
   {% set ids = keys | map(attribute='ids') | sum(start=[]) | unique(true) | list %}
   {% set needed = (keys | map(attribute='columns') | list, keys | map(attribute='target_columns', default=[]) | list) %}
-  {% set probes = aggaware._probe_list(aggaware._reading(ids).versioned, ['size', 'data'], needed=needed) %}
+  {% set all = aggaware._reading(ids) %}
+  {% set probes = aggaware._probe_list(all.versioned, ['size', 'data'], needed=needed) %}
+  {# While a view's SQL stays, its key may be that of the table under it. #}
+  {% for name in all.names.values() if aggaware._run_state().kinds[name] == 'view' %}
+    {% do probes.extend(aggaware._probe_list([name], 'shape')) %}
+  {% endfor %}
   {% set stamped = aggaware._stamped(probes) %}
   {% set readings = {} %}
   {% for id in ids %}
     {% set reading = aggaware._reading([id]) %}
     {% if id in reading.names and not reading.doubt %}
-      {% set stamps = stamped | selectattr('relation', 'in', reading.versioned) | list %}
+      {% set stamps = stamped | selectattr('relation', 'in', reading.names.values() | list) | list %}
       {% do readings.update({id: {'name': reading.names[id], 'stamps': stamps}}) %}
     {% endif %}
   {% endfor %}

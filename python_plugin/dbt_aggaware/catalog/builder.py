@@ -12,8 +12,8 @@ from dbt_aggaware.catalog.manifest import Manifest, Target, dbt_name, parse_rela
 from dbt_aggaware.catalog.model import Catalog, Relation, Rollup, Stamp, Table
 from dbt_aggaware.catalog.records import Records, read_records
 from dbt_aggaware.catalog.rollups import RollupReader
-from dbt_aggaware.catalog.settled import settled_under_views
 from dbt_aggaware.catalog.tables import Tables
+from dbt_aggaware.catalog.under_views import key_under_views, settled_under_views
 from dbt_aggaware.catalog.views import Views
 from dbt_aggaware.dialects import dialect_named
 from dbt_aggaware.sql.schema import Schema
@@ -51,14 +51,17 @@ def build_catalog(
 
     described = _named_tables(manifest, tables, records)
     layouts = {relation: layout_digest(table) for relation, table in described.items()}
+    schema = Schema(dict(described), dialect_named(connection.dialect))
+    proved = [key for key in keys if judge.proves(key.stamps)]
+    # A view's stamps are dear, so a table takes them on only where a rollup has them anyway.
+    read = {stamp.relation for rollup in rollups for stamp in rollup.evidence.shapes}
+    proved += [key_under_views(k, read, schema, session) for k in proved if _is_of_views(k, tables)]
     key_stamps: dict[Relation, tuple[Stamp, ...]] = {}
-    for key in keys:
-        if judge.proves(key.stamps):
-            described[key.relation] = with_key(described[key.relation], key)
-            known = key_stamps.get(key.relation, ())
-            key_stamps[key.relation] = tuple(dict.fromkeys(known + key.stamps))
+    for key in proved:
+        described[key.relation] = with_key(described[key.relation], key)
+        known = key_stamps.get(key.relation, ())
+        key_stamps[key.relation] = tuple(dict.fromkeys(known + key.stamps))
 
-    schema = Schema(described, dialect_named(connection.dialect))
     rollups = [replace(each, settled=settled_under_views(each, schema)) for each in rollups]
     return Catalog(
         dialect=connection.dialect,
@@ -124,6 +127,13 @@ def _is_watched(key: Key, tables: Tables, views: Views) -> bool:
         any(stamp.scans for stamp in key.stamps)
         or all(getattr(table, "relation", None) in stamped for table in tables.behind(stamped))
     )
+
+
+def _is_of_views(key: Key, tables: Tables) -> bool:
+    """Whether it is about views, and its stamps would show a change to the SQL of any of them."""
+    stamped = {stamp.relation for stamp in key.stamps}
+    views = {t.relation for t in tables.behind(stamped) if isinstance(t, Table) and t.view_sql}
+    return bool(views) and views <= {stamp.relation for stamp in key.stamps if not stamp.scans}
 
 
 def _judged(rollup: Rollup, judge: Judge) -> Rollup:

@@ -1,9 +1,12 @@
 """A key is in the catalog only if it is enforced, or was checked on the data as it now is."""
 
+from dbt_aggaware.warehouse.freshness import Freshness
+
 from .support import (
     TRUE,
     by_hand,
     catalog_of,
+    connected,
     macro_built,
     mapping,
     sales_table,
@@ -100,3 +103,34 @@ def test_a_rollup_that_lags_does_not_keep_a_key_alive_for_one_that_is_newer(duck
     project.sql("update sales set id = 1")
     project.dbt("run", "--select", "newer")
     assert table_of(catalog_of(project), "sales").unique == ()
+
+
+def test_a_views_key_is_its_tables_if_it_shows_every_row(project):
+    views = {
+        "renamed": "select id as sale, shop, amount + 1 as more from {}",
+        "filtered": "select shop as sale from {} where id < 3",
+        "limited": "select shop as sale from {} order by id limit 3",
+        "distinct_shops": "select distinct shop as sale from {}",
+        "computed": "select shop + 10 * id as sale from {}",
+    }
+    tested = {"config": {"materialized": "view"}, "columns": [column("sale", "unique")]}
+    declared = schema({"daily": TRUE, **dict.fromkeys(views, tested)}, {"sales": {}})
+    sales = "{{ " + source("sales") + " }}"
+    project.sql(sales_table("sales"))
+    project.write({f"models/{name}.sql": sql.format(sales) for name, sql in views.items()})
+    every_view = " union all ".join(f"select sale from {{{{ ref('{name}') }}}}" for name in views)
+    project.write({"models/daily.sql": every_view, "models/schema.yml": declared})
+    project.dbt("build")
+    catalog = catalog_of(project)
+    assert all(table_of(catalog, name).unique == (("sale",),) for name in views)
+    assert table_of(catalog, "sales").unique == (("id",),)
+
+    # The view gives the same rows as before, but no longer speaks for the table.
+    shown = views["renamed"].format("main.sales")
+    project.sql(
+        f"""create or replace view main.renamed as {shown} where amount >= 0;
+        insert into main.sales values (1, null, 1, -1)"""
+    )
+    with connected(project) as connection:
+        relation = table_of(catalog, "sales").relation
+        assert Freshness(catalog).conditions(connection, [relation]).unproved == {relation}

@@ -84,7 +84,7 @@ class Judge:
         needed: list[Stamp] = []
         for stamp in key:
             readers = [e for e in self._lagging if stamp.relation in _relations([e.shapes])]
-            unlike = [evidence for evidence in readers if stamp not in evidence.inputs]
+            unlike = [e for e in readers if stamp not in e.inputs + e.shapes]
             if unlike or not readers or stamp.relation in self._read_as_they_are:
                 needed.append(stamp)
             for evidence in unlike:

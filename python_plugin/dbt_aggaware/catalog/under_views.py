@@ -1,0 +1,61 @@
+"""Carrying what is known of a view down to the table that the rewriter sees under it."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+
+from dbt_aggaware.catalog.keys import Key
+from dbt_aggaware.catalog.model import ForeignKey, Relation, Rollup, Session, Settled
+from dbt_aggaware.sql.binder import Binder, Context
+from dbt_aggaware.sql.blocks import Block, Join
+from dbt_aggaware.sql.miss import Miss
+from dbt_aggaware.sql.schema import Schema
+from dbt_aggaware.sql.statement import Statement
+
+
+def settled_under_views(rollup: Rollup, schema: Schema) -> Settled | None:
+    """The same promise about a table's column, where the view passes that on unchanged.
+
+    It holds only for the rows that the view shows, but the rollup has no others.
+    """
+    settled = rollup.settled
+    block = settled and _opened(settled.relation, [settled.column], schema, rollup.session)
+    if settled and block and block.outputs[0].term.op == "column":
+        source, column = block.outputs[0].term.value
+        if source.table:
+            return replace(settled, relation=source.table.relation, column=column)
+    return settled
+
+
+def key_under_views(key: Key, views: Container[Relation], schema: Schema, session: Session) -> Key:
+    """The same key of a table, where one of `views` shows all its rows and at most renames."""
+
+    def under(view: Relation, columns: tuple[str, ...]) -> tuple[Relation, tuple[str, ...]]:
+        block = _opened(view, columns, schema, session) if view in views else None
+        if block and block.joins and all(term.op == "column" for _, term in block.outputs):
+            source = block.joins[0].source
+            if source.table and block == Block((Join(source),), block.outputs):
+                return source.table.relation, tuple(term.value[1] for _, term in block.outputs)
+        return view, columns
+
+    relation, columns = under(key.relation, key.columns)
+    foreign = key.foreign
+    if foreign:
+        foreign = ForeignKey(columns, *under(foreign.target, foreign.target_columns))
+    return key._replace(relation=relation, columns=columns, foreign=foreign)
+
+
+def _opened(
+    view: Relation, columns: Sequence[str], schema: Schema, session: Session
+) -> Block | None:
+    quote = schema.dialect.quote
+    name = ".".join(quote(part) for part in view if part)
+    sql = f"select {', '.join(map(quote, columns))} from {name}"
+    try:
+        statement = Statement(sql, schema.dialect)
+        context = Context(schema, session, opens_view=lambda table: True)
+        query = Binder(statement, context).query(statement.tree)
+    except Miss:
+        return None
+    return query if isinstance(query, Block) else None
