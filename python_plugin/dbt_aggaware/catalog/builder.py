@@ -46,21 +46,21 @@ def build_catalog(
     watched = {stamp.relation for group in groups for stamp in group}
     files = {relation: paths for relation in watched if (paths := views.files(relation))}
 
-    judge = Judge(_reader(connection, tables, files, versions))
-    judge.read(rollups, [key.stamps for key in keys])
-
     described = _named_tables(manifest, tables, records)
     layouts = {relation: layout_digest(table) for relation, table in described.items()}
     schema = Schema(dict(described), dialect_named(connection.dialect))
-    proved = [key for key in keys if judge.proves(key.stamps)]
     # A view's stamps are dear, so a table takes them on only where a rollup has them anyway.
     read = {stamp.relation for rollup in rollups for stamp in rollup.evidence.shapes}
-    proved += [key_under_views(k, read, schema, session) for k in proved if _is_of_views(k, tables)]
+    keys += [key_under_views(k, read, schema, session) for k in keys if _is_of_views(k, tables)]
+
+    judge = Judge(_reader(connection, tables, files, versions))
+    judge.read(rollups, [key.stamps for key in keys])
     key_stamps: dict[Relation, tuple[Stamp, ...]] = {}
-    for key in proved:
-        described[key.relation] = with_key(described[key.relation], key)
-        known = key_stamps.get(key.relation, ())
-        key_stamps[key.relation] = tuple(dict.fromkeys(known + key.stamps))
+    for key in keys:
+        if judge.proves(key.stamps):
+            described[key.relation] = with_key(described[key.relation], key)
+            known = key_stamps.get(key.relation, ())
+            key_stamps[key.relation] = tuple(dict.fromkeys(known + key.stamps))
 
     rollups = [replace(each, settled=settled_under_views(each, schema)) for each in rollups]
     return Catalog(

@@ -134,3 +134,24 @@ def test_a_views_key_is_its_tables_if_it_shows_every_row(project):
     with connected(project) as connection:
         relation = table_of(catalog, "sales").relation
         assert Freshness(catalog).conditions(connection, [relation]).unproved == {relation}
+
+
+def test_a_views_key_is_not_applied_to_an_older_rollup_of_its_table(duckdb_project):
+    project = duckdb_project
+    project.sql(sales_table("sales") + "update sales set id = 1")
+    rollups = {"lagging": mapping("sales", max_staleness="1 hour"), "newer": mapping("staged")}
+    staged = {"config": {"materialized": "view"}, "columns": [column("id", "unique")]}
+    project.write(
+        {
+            "models/staged.sql": "select * from {{ " + source("sales") + " }}",
+            "models/lagging.sql": macro_built(source("sales")),
+            "models/newer.sql": macro_built("ref('staged')"),
+            "models/schema.yml": schema(rollups | {"staged": staged}, {"sales": {}}),
+        }
+    )
+    project.dbt("run")
+    project.sql("update sales set id = rowid")
+    project.dbt("build", "--exclude", "lagging")
+    assert table_of(catalog_of(project), "sales").unique == ()
+    project.dbt("build")
+    assert table_of(catalog_of(project), "sales").unique == (("id",),)

@@ -84,7 +84,7 @@ class Judge:
         needed: list[Stamp] = []
         for stamp in key:
             readers = [e for e in self._lagging if stamp.relation in _relations([e.shapes])]
-            unlike = [e for e in readers if stamp not in e.inputs + e.shapes]
+            unlike = [evidence for evidence in readers if not _has(evidence, stamp)]
             if unlike or not readers or stamp.relation in self._read_as_they_are:
                 needed.append(stamp)
             for evidence in unlike:
@@ -126,6 +126,11 @@ class Judge:
                 cause = str(found or "it is missing or hidden").splitlines()[0]
                 return f"{name} could not be checked: {cause}"
         return None
+
+
+def _has(evidence: Evidence, stamp: Stamp) -> bool:
+    own = (*evidence.inputs, *evidence.shapes)
+    return any((each.probe, each.version) == (stamp.probe, stamp.version) for each in own)
 
 
 def _relations(groups: Iterable[Sequence[Stamp]]) -> set[Relation]:
