@@ -3,29 +3,30 @@
 {#- For the model being compiled: dbt then applies them as if they were its own. -#}
 {% macro _inherit_grants(plan) %}
     {% set grants = config.get('grants') %}
-    {% if grants is mapping and not grants and not aggaware._may_read_other_tables(plan) %}
+    {% set code = aggaware._computed_sql_without_columns(plan) %}
+    {% if grants is mapping and not (grants or aggaware._mentions(code, 'select') or aggaware._calls_a_reader(code)) %}
         {% do grants.update(aggaware._common_grants(aggaware._parent_nodes(model))) %}
     {% endif %}
 {% endmacro %}
 
 
-{#- Through a subquery or a function. Nothing says who may read those. -#}
-{% macro _may_read_other_tables(plan) %}
-    {% set code = aggaware._computed_sql_without_columns(plan) %}
-    {{ return(aggaware._mentions(code, 'select') or (adapter.type() == 'postgres'
-        and aggaware._postgres_tables(none, code) | selectattr('is_direct', 'defined') | list)) }}
+{#- Nothing says who may read the tables behind a function. Only Postgres tells which they are. -#}
+{% macro _calls_a_reader(sql) %}
+    {% set calls = modules.re.findall('\\b\\w+(?="?\\s*\\()', sql | lower) | reject('in', ['select', 'table']) | join(' ') %}
+    {{ return(adapter.type() == 'postgres'
+        and aggaware._postgres_tables(none, calls) | selectattr('is_direct', 'defined') | list) }}
 {% endmacro %}
 
 
-{#- Whether a model's SQL selects from a name that is neither one of its CTEs nor given by Jinja. -#}
-{% macro _names_a_table_itself(raw_code) %}
-    {% set re = modules.re %}
-    {% set code = re.sub('(?s){{.*?}}', '()', raw_code | lower) %}
-    {% set code = re.sub("(?s)--[^\\n]*|/\\*.*?\\*/|{#.*?#}|'[^']*'|[\"`]", '', code) %}
-    {% set code = re.sub('(distinct|(extract|trim|substring|overlay)\\s*\\([^()]*?)\\s+from\\b', '', code) %}
-    {% set ctes = re.findall('(\\w+)\\s*(?:\\([^()]*\\))?\\s+as\\s*(?:not\\s+)?(?:materialized\\s*)?\\(', code) %}
-    {% set sources = re.findall('\\b(?:from|join)\\s+(\\(\\)\\.|[\\w.-]+(?![\\w.-]|\\s*\\())', code) %}
-    {{ return(sources | reject('in', ctes + ['lateral']) | list | length > 0) }}
+{#- Whether a compiled model reads only its parents and itself. It takes the plugin to tell. -#}
+{% macro _reads_only_its_parents(node) %}
+    {% set names = [node.relation_name] %}
+    {% for id, is_named in aggaware._lineage(node.depends_on.nodes).items() if is_named %}
+        {% do names.append(aggaware._relation_read(aggaware._graph_node(id)).render()) %}
+    {% endfor %}
+    {% set sql = node.get('compiled_code') or '' %}
+    {{ return('aggaware' in modules and modules.aggaware.reads_only(adapter, sql, names)
+        and not aggaware._calls_a_reader(sql)) }}
 {% endmacro %}
 
 
@@ -35,7 +36,7 @@
     {% set relation = aggaware._node_relation(node).incorporate(type='table') %}
     {% set grants = aggaware._common_grants(aggaware._parent_nodes(node)) if not node.config.get('grants') %}
     {% if grants %}
-        {% set is_unsafe = aggaware._names_a_table_itself(node.raw_code) or aggaware.access_refusal(node, relation) %}
+        {% set is_unsafe = not aggaware._reads_only_its_parents(node) or aggaware.access_refusal(node, relation) %}
         {% if not is_unsafe or node.config.materialized != 'table' or node.config.get('copy_grants') %}
             {% do apply_grants(relation, grants.fromkeys(grants, []) if is_unsafe else grants, should_revoke=true) %}
         {% endif %}

@@ -139,17 +139,21 @@
     {% if not execute or adapter.type() != 'postgres' %}
         {{ return('') }}
     {% endif %}
-    {% set wanted, statements = [], [] %}
+    {% set wanted, kept, statements = [], [], [] %}
     {% for relation in aggaware._passed_relations(model, []).values() if not relation.is_cte %}
         {% do wanted.extend(aggaware._found_protections(relation) | selectattr('kind', 'eq', 'row policy')) %}
     {% endfor %}
     {% set present = aggaware._found_protections(this) %}
     {#- A table that outlives a run may have policies that its base has since narrowed or lost. -#}
-    {% for policy in present if policy.is_postgres_policy and policy.rule not in wanted | map(attribute='rule') %}
-        {% do statements.append('drop policy ' ~ aggaware._quoted(policy.name) ~ ' on ' ~ this)
-            if policy.rule.startswith('as permissive') or policy.name in wanted | map(attribute='name') %}
+    {% for policy in present %}
+        {% set namesakes = wanted | selectattr('name', 'eq', policy.name) | list %}
+        {% if policy.rule in namesakes | map(attribute='rule') %}
+            {% do kept.append(policy.name) %}
+        {% elif policy.is_postgres_policy and (namesakes or policy.rule.startswith('as permissive')) %}
+            {% do statements.append('drop policy ' ~ aggaware._quoted(policy.name) ~ ' on ' ~ this) %}
+        {% endif %}
     {% endfor %}
-    {% for policy in wanted if policy.rule not in present | map(attribute='rule') %}
+    {% for policy in wanted | unique(true, 'name') if policy.name not in kept %}
         {% do statements.append(
             'create policy ' ~ aggaware._quoted(policy.name) ~ ' on ' ~ this ~ ' '
                 ~ policy.rule.replace('<table>', this.include(database=false, schema=false).render())

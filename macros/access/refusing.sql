@@ -39,12 +39,13 @@
         {% do enforced.append(protection.rule)
             if protection.kind != 'mask' or protection.behind or aggaware._reads_column(model, plan, protection) %}
     {% endfor %}
-    {% set is_outdated = earlier and enforced
-        and set(enforced) != set(aggaware._found_protections(earlier) | map(attribute='rule')) %}
+    {% set carried = aggaware._found_protections(earlier) | map(attribute='rule') | list if earlier and enforced else [] %}
+    {% set is_outdated = earlier and (enforced | reject('in', carried) | list
+        or 'as permissive' in carried | reject('in', enforced) | join) %}
     {% if is_outdated %}
         {% do adapter.drop_relation(earlier) %}
         {% do run_query('commit') if adapter.type() == 'postgres' %}
     {% endif %}
     {% do exceptions.raise_compiler_error('Rollup ' ~ model.name ~ ' is not built, because ' ~ refusal ~ '.'
-        ~ (' Any table that it had with other protection has been dropped.' if is_outdated else '')) %}
+        ~ (' Any table that it had with less protection has been dropped.' if is_outdated else '')) %}
 {% endmacro %}

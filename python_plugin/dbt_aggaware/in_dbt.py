@@ -12,6 +12,7 @@ from dbt_aggaware.catalog.builder import build_catalog
 from dbt_aggaware.catalog.manifest import Manifest, Node, Target, parse_relation
 from dbt_aggaware.catalog.storage import CATALOG_FILE, load_catalog, save_catalog
 from dbt_aggaware.catalog.suspension import suspended
+from dbt_aggaware.catalog.tables import is_among, reads_of
 from dbt_aggaware.errors import AggawareError
 from dbt_aggaware.rewrite.result import Rewrite
 from dbt_aggaware.warehouse.adapter import AdapterConnection
@@ -42,6 +43,14 @@ def write_catalog(
     except (AggawareError, OSError) as error:
         return str(error)
     return None
+
+
+def reads_only(adapter: Any, sql: str, names: Sequence[str]) -> bool:
+    """Whether `sql` plainly reads no table or file but those of `names`."""
+    dialect = AdapterConnection(adapter._adapter).dialect
+    reads = reads_of(sql, dialect)
+    known = list(filter(None, (parse_relation(name, dialect) for name in names)))
+    return not (reads.opaque or reads.files) and all(is_among(t, known) for t in reads.tables)
 
 
 def rewrite(

@@ -16,7 +16,8 @@ def _on_demand(name: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(import_module("dbt_aggaware.in_dbt"), name)(*arguments)
 
 
-_FUNCTIONS = {name: _on_demand(name) for name in ("suspend_catalog", "write_catalog", "rewrite")}
+_NAMES = ("suspend_catalog", "write_catalog", "reads_only", "rewrite")
+_FUNCTIONS = {name: _on_demand(name) for name in _NAMES}
 
 
 class AggawarePlugin(dbtPlugin):

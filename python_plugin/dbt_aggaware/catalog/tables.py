@@ -45,7 +45,7 @@ class Tables:
         self._session = session
         self._asked: dict[Relation, Table | None] = {}
         self.described: dict[Relation, Table] = {}
-        self.reads = cache(lambda sql: _reads(sql, connection.dialect))
+        self.reads = cache(lambda sql: reads_of(sql, connection.dialect))
 
     def fetch(self, relations: Iterable[Relation]) -> None:
         wanted = set(relations)
@@ -107,7 +107,7 @@ def is_among(name: Relation, relations: Iterable[Relation]) -> bool:
     return folded(name) in set(map(folded, relations))
 
 
-def _reads(sql: str, dialect: DialectName) -> Reads:
+def reads_of(sql: str, dialect: DialectName) -> Reads:
     try:
         query = normalize_identifiers(sqlglot.parse_one(sql, dialect), dialect)
     except (SqlglotError, RecursionError):

@@ -56,6 +56,9 @@ def test_tables_follow_a_base_whose_policies_narrow(project):
     ) == [None, {1, 2}, {1, 2}]
     assert after("drop policy two on sales") == [None, {1}, {1}]
     assert after("alter policy one on sales using (region = 0)") == [None, {0}, {0}]
+    assert after(
+        "alter policy one on sales rename to old; create policy one on sales using (region = 2)"
+    ) == [None, {0, 2}, {0, 2}]
     project.write({"models/copying.sql": None, "models/copying.yml": None})
     assert after("alter policy one on sales using (kind = 0)", fails=True)[2] is None
 
@@ -66,12 +69,15 @@ def test_no_default_grant_shows_a_table_that_dbt_does_not_know_of(project):
         paying = {"fields": ["region", "pay"], "dimensions": {"pay": {"sql": sql}}}
         project.write(rollup(name, BY_REGION | paying))
     project.write(rollup("by_hand", True, sql=BY_HAND.replace("count(*)", SECRET)))
+    beside = BY_HAND.replace("count(*)", "max(pay)").replace(" group", ", main.secret group")
+    project.write(rollup("beside", True, sql=beside))
+    project.write(rollup("calling", True, sql=BY_HAND.replace("count(*)", "main.top_pay()")))
     tidy = """-- taken from sales
         with rows as (select * from {{ ref('sales') }} as s where kind is distinct from s.region)
         select region, extract(year from rows.day) as year from rows group by 1, 2"""
     project.write(rollup("tidy", True, sql=tidy))
     project.dbt("run")
-    for table in ("by_subquery", "by_function", "by_hand"):
+    for table in ("by_subquery", "by_function", "by_hand", "beside", "calling"):
         assert project.sql(f"select count(*) from {table}") == [(3,)]
         assert regions(project, table) is None
     assert regions(project, "tidy") == {0, 1, 2}
