@@ -3,7 +3,9 @@
 import argparse
 import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks import CHECKOUT
@@ -42,13 +44,20 @@ def main() -> int:
         print(f"## {part}\n", flush=True)
         # What the router remembers from an earlier run would hide the cost of a first query.
         os.environ["AGGAWARE_CACHE_DIR"] = str(workspace.scratch("cache"))
-        module, function = PARTS[part].split(".")
-        report = getattr(import_module(f"benchmarks.{module}"), function)(workspace)
-        print(report.markdown() + "\n", flush=True)
-        if workspace.scale == 1:
-            report.publish(part)
-        missed |= any(figure.met is False for figure in report.figures)
+        # A part gets a process of its own, or its commands would inherit another's peak memory.
+        with ProcessPoolExecutor(1, get_context("fork")) as process:
+            missed |= not process.submit(_run, part, workspace).result()
     return int(missed and workspace.scale == 1)
+
+
+def _run(part: str, workspace: Workspace) -> bool:
+    """Whether its goals are met."""
+    module, function = PARTS[part].split(".")
+    report = getattr(import_module(f"benchmarks.{module}"), function)(workspace)
+    print(report.markdown() + "\n", flush=True)
+    if workspace.scale == 1:
+        report.publish(part)
+    return all(figure.met is not False for figure in report.figures)
 
 
 if __name__ == "__main__":
