@@ -8,8 +8,7 @@
 {% macro _row_hash(name, needed) %}
   {% set reading = aggaware._project_reading() if needed %}
   {% set words = reading.words.union(aggaware._words_in(needed)) if needed and name not in reading.read_whole %}
-  {% set plain = 'U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|DATE|TIMESTAMP[A-Z_ ]*'
-    ~ '|BIT|DECIMAL.([1-9]|1[0-8]),[0-9]+.' %}
+  {% set plain = 'U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|DATE|TIMESTAMP[A-Z_ ]*|DECIMAL.([1-9]|1[0-8]),[0-9]+.' %}
   {% set values = ['0'] %}
   {# The sign keeps dbt from reading a name as a number or as NULL. #}
   {% for marked, type in run_query("select '=' || column_name, column_type from (describe " ~ name ~ ')').rows %}
@@ -17,6 +16,9 @@
     {# Some values hash alike: 0.0 and -0.0, 0 and -1 in 128 bits, [] and NULL, text under a collation. #}
     {% if modules.re.fullmatch(plain, type) %}
       {% do values.append(column) %}
+    {% elif type == 'BIT' %}
+      {# A sketch, which is far quicker to hash as bytes. #}
+      {% do values.extend([column ~ '::blob', 'bit_length(' ~ column ~ ')']) %}
     {% elif type in ('FLOAT', 'DOUBLE') %}
       {% do values.extend([column, 'signbit(' ~ column ~ ')']) %}
     {% elif type in ('FLOAT[]', 'DOUBLE[]') %}

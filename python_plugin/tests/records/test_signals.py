@@ -116,6 +116,7 @@ def test_duckdb_values_that_hash_alike_have_different_checksums(duckdb_project):
         "padded": ("double[]", "[]", "[null]"),
         "nested": ("struct(a int)", "null", "{'a': null}"),
         "signed": ("double", "unnest([0.0, 1.0])", "unnest(['-0.0', '1.0'])"),
+        "bits": ("bit", "'0'", "'00'"),
         "tagged": ("union(a int, b text)", "union_value(a := 1)", "union_value(b := '1')"),
         "cased": ("varchar collate nocase", "'a'", "'A'"),
     }
