@@ -105,13 +105,16 @@
 {% macro _add_table(record, node) %}
   {% set name = node.relation_name %}
   {% do aggaware._relation_kinds([name]) %}
+  {% set own = aggaware._own_stamps(node) %}
   {% set count = 'select count(*) from ' ~ name %}
+  {# A checksum starts with the number of rows. #}
+  {% set counted = own[0].version.split(':')[0] if own and aggaware._versions_by_checksum() else '' %}
   {# Only Postgres can change a table's policies and leave its version. #}
   {% do record.update(
-    own=aggaware._own_stamps(node),
+    own=own,
     own_shape=aggaware._own_stamps(node, 'shape') if target.type == 'postgres' else [],
     columns=aggaware._warehouse_columns(aggaware._named_relation(name)) | list,
-    rows=aggaware._run_probes([count])[count] | int,
+    rows=(counted if counted.isdigit() else aggaware._run_probes([count])[count]) | int,
     finished_at=aggaware._utc_now(),
   ) %}
 {% endmacro %}

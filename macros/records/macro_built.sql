@@ -85,8 +85,8 @@
 {% macro finish_build() %}
   {% set state = aggaware._run_state() if aggaware._keeps_records() %}
   {% if state and model.unique_id in state.builds %}
-    {% do state.kinds.pop(model.relation_name, none) %}
     {% set record = state.builds[model.unique_id] %}
+    {% do state.kinds.pop(model.relation_name, none) if not record.get('kept_rows') %}
     {# Only now has dbt compiled any ephemeral input. #}
     {% do record.update(definition=aggaware.rollup_definition(model, []).sql) %}
     {% do aggaware._add_table(record, model) %}

@@ -6,7 +6,10 @@
 
     dbt's incremental strategies match rows by key, so they would duplicate groups with a NULL key
     and keep groups that have vanished. A replacement does neither, copes with changed columns,
-    and leaves the old table as it was if the run is killed. -#}
+    and leaves the old table as it was if the run is killed.
+
+    On DuckDB, where copying would be most of the work, the unsettled buckets are deleted and
+    appended instead, in one transaction. Only the plugin can ask that of dbt at this late stage. -#}
 
 {% macro _prepare_refresh() %}
     {% if not should_full_refresh() or config.get('incremental_strategy') == 'microbatch' %}
@@ -32,22 +35,30 @@
     {% endif %}
 
     {% set cutoff = aggaware._cutoff(key.field, settled_before) %}
-    {% set columns = [] %}
-    {% for output in plan.outputs %}
-        {% do columns.append(aggaware._quoted(output.name)) %}
-    {% endfor %}
-    {% set settled = 'select ' ~ columns | join(', ') ~ '\nfrom ' ~ this
-        ~ '\nwhere ' ~ aggaware._quoted(key.name) ~ ' < ' ~ cutoff %}
-    {% set kept = adapter.dispatch('kept_rows', 'aggaware')(plan, settled) %}
-    {% if not kept %}
-        {{ return(none) }}
-    {% endif %}
-
+    {% set bucket = aggaware._quoted(key.name) %}
     {#- The test on the bucket is the exact one. That on the bare column lets the base prune. -#}
     {% set time = plan.base.alias ~ '.' ~ aggaware._quoted(key.field.column) %}
     {% set unsettled = ['(' ~ time ~ ' >= ' ~ cutoff ~ ' or ' ~ time ~ ' is null)',
         'coalesce(' ~ key.sql ~ ' >= ' ~ cutoff ~ ', true)'] %}
-    {{ return(kept ~ '\nunion all\n(' ~ aggaware._select(plan, also=unsettled) ~ aggaware._order_by(plan) ~ ')') }}
+    {% set recomputed = aggaware._select(plan, also=unsettled) ~ aggaware._order_by(plan) %}
+
+    {% if adapter.type() == 'duckdb' and 'aggaware' in modules
+        and (adapter.catalog_supports_transactions is undefined or adapter.catalog_supports_transactions(this)) %}
+        {% set appending = {'full_refresh': false, 'incremental_strategy': 'append', 'on_schema_change': 'ignore'} %}
+        {% do plan.update(
+            deletion='delete from ' ~ this ~ ' where ' ~ bucket ~ ' >= ' ~ cutoff ~ ' or ' ~ bucket ~ ' is null',
+            own_config=modules.aggaware.swap_config(config, appending),
+        ) %}
+        {{ return(recomputed) }}
+    {% endif %}
+
+    {% set columns = [] %}
+    {% for output in plan.outputs %}
+        {% do columns.append(aggaware._quoted(output.name)) %}
+    {% endfor %}
+    {% set settled = 'select ' ~ columns | join(', ') ~ '\nfrom ' ~ this ~ '\nwhere ' ~ bucket ~ ' < ' ~ cutoff %}
+    {% set kept = adapter.dispatch('kept_rows', 'aggaware')(plan, settled) %}
+    {{ return(kept and kept ~ '\nunion all\n(' ~ recomputed ~ ')') }}
 {% endmacro %}
 
 

@@ -7,7 +7,7 @@
 {% macro rollup() %}
     {% set passed = varargs %}
     {% if not execute %}
-        {#- An incremental rollup replaces its table too: see refresh.sql. -#}
+        {#- An incremental rollup usually replaces its table too: see refresh.sql. -#}
         {% do config(full_refresh=true, pre_hook='{{ aggaware.check_rollup() }}',
             post_hook='{{ aggaware.finish_rollup() }}') %}
         {{ return('select 1') }}
@@ -37,7 +37,8 @@
 
 
 {#- The pre-hook that `rollup` gives its model. Only now has dbt compiled the ephemeral models that
-    it reads, so only now can the fields taken for their columns be checked. -#}
+    it reads, so only now can the fields taken for their columns be checked. It returns any deletion
+    that a refresh needs. -#}
 {% macro check_rollup() %}
     {% set plan = aggaware._command_memory('plans').get(model.unique_id) if execute %}
     {% if plan %}
@@ -50,7 +51,7 @@
         {% endfor %}
         {% do aggaware._raise_mistakes(plan.errors) %}
     {% endif %}
-    {{ return('') }}
+    {{ return(plan.get('deletion', '') if plan else '') }}
 {% endmacro %}
 
 
@@ -58,6 +59,7 @@
 {% macro finish_rollup() %}
     {% set plan = aggaware._command_memory('plans').get(model.unique_id) if execute %}
     {% if plan %}
+        {% do modules.aggaware.swap_config(config, plan.own_config) if 'own_config' in plan %}
         {% do adapter.drop_relation(plan.staged) if plan.get('staged') %}
         {% set shows_the_same = aggaware._check_access_after_build(plan) %}
         {% do plan.update(definition=aggaware.rollup_definition(model, []).sql) %}

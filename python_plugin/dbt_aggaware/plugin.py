@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -16,8 +16,16 @@ def _on_demand(name: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(import_module("dbt_aggaware.in_dbt"), name)(*arguments)
 
 
+def _swap_config(config: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the running model these settings, and return those that it had."""
+    own = {name: config.get(name) for name in settings}
+    for name, value in settings.items():
+        config.model.config[name] = value
+    return own
+
+
 _NAMES = ("suspend_catalog", "write_catalog", "reads_only", "rewrite")
-_FUNCTIONS = {name: _on_demand(name) for name in _NAMES}
+_FUNCTIONS = {name: _on_demand(name) for name in _NAMES} | {"swap_config": _swap_config}
 
 
 class AggawarePlugin(dbtPlugin):

@@ -59,7 +59,7 @@ def incremental(name, base, fields, **more):
 def refreshed(project):
     """The rollups whose last run kept some of their rows."""
     compiled = (project.directory / "target/compiled/sample/models").glob("*.sql")
-    return {file.stem for file in compiled if "union all" in file.read_text()}
+    return {file.stem for file in compiled if " is null)" in file.read_text()}
 
 
 @pytest.fixture(scope="module")

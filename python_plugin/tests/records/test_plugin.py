@@ -14,7 +14,17 @@ from dbt_aggaware.catalog.storage import load_catalog, save_catalog
 from dbt_aggaware.errors import AggawareError
 from dbt_projects import DbtProject
 
-from .support import catalog_of, macro_built, mapping, new_sale, sales_table, schema, source
+from .support import (
+    by_hand,
+    catalog_of,
+    macro_built,
+    mapping,
+    new_sale,
+    sales_table,
+    schema,
+    settling,
+    source,
+)
 
 QUERY = "select shop, sum(amount) as total from main.sales group by 1 order by 1"
 
@@ -120,6 +130,23 @@ def test_without_the_plugin_builds_are_recorded_and_the_operation_names_it(shop,
     assert shop.sql(count) == [(records + 1,)]
     assert catalog_of(shop) == catalog
     assert "pip install dbt-aggaware" in rewrite_query(shop, sql=QUERY, fails=True)
+
+
+def test_without_the_plugin_a_refresh_copies_the_settled_rows(duckdb_project, without_plugin):
+    project = duckdb_project
+    project.sql(sales_table("sales"))
+    project.write(
+        {
+            "models/daily.sql": macro_built(source("sales"), materialized="incremental"),
+            "models/schema.yml": schema({"daily": mapping("sales")}, {"sales": settling()}),
+        }
+    )
+    project.dbt("run")
+    project.sql(new_sale("sales"))
+    project.dbt("run")
+    assert "union all" in (project.directory / "target/run/sample/models/daily.sql").read_text()
+    expected = project.sql(f"{by_hand('sales')} order by all")
+    assert project.sql("select day, shop, total, sales from daily order by all") == expected
 
 
 def test_macros_are_compiled_once_for_all_processes_and_again_when_edited(tmp_path, monkeypatch):
