@@ -1,6 +1,7 @@
 {# The hooks that keep the build records. docs/freshness.md says what they prove. #}
 
 {% macro on_run_start() %}
+  {% do modules.aggaware.restore_configs() if execute and 'aggaware' in modules %}
   {% if not aggaware._keeps_records() or not aggaware._run_state().rollups %}
     {% do return('') %}
   {% endif %}
@@ -32,6 +33,7 @@
 
 
 {% macro on_run_end(results) %}
+  {% do modules.aggaware.restore_configs() if execute and 'aggaware' in modules %}
   {% if not aggaware._keeps_records() %}
     {% do return('') %}
   {% endif %}

@@ -24,6 +24,7 @@
   {% set refreshes = is_incremental and not flags.FULL_REFRESH and settled and last.get('settled')
     and not last.problem and not last.changed
     and (last.definition, last.session) == (record.definition, record.session)
+    and last.columns | map('lower') | list == plan.outputs | map(attribute='name') | map('lower') | list
     and aggaware._carries_on(settled, last.settled)
     and aggaware._relation_kinds([model.relation_name])[model.relation_name] == 'table'
     and aggaware._own_stamps(model) == last.own

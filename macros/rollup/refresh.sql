@@ -42,13 +42,11 @@
         'coalesce(' ~ key.sql ~ ' >= ' ~ cutoff ~ ', true)'] %}
     {% set recomputed = aggaware._select(plan, also=unsettled) ~ aggaware._order_by(plan) %}
 
-    {% if adapter.type() == 'duckdb' and 'aggaware' in modules
-        and (adapter.catalog_supports_transactions is undefined or adapter.catalog_supports_transactions(this)) %}
-        {% set appending = {'full_refresh': false, 'incremental_strategy': 'append', 'on_schema_change': 'ignore'} %}
+    {% if aggaware._can_refresh_in_place() %}
         {% do plan.update(
-            deletion='delete from ' ~ this ~ ' where ' ~ bucket ~ ' >= ' ~ cutoff ~ ' or ' ~ bucket ~ ' is null',
-            own_config=modules.aggaware.swap_config(config, appending),
-        ) %}
+            deletion='delete from ' ~ this ~ ' where ' ~ bucket ~ ' >= ' ~ cutoff ~ ' or ' ~ bucket ~ ' is null') %}
+        {% do modules.aggaware.override_config(config,
+            {'full_refresh': false, 'incremental_strategy': 'append', 'on_schema_change': 'ignore'}) %}
         {{ return(recomputed) }}
     {% endif %}
 
@@ -59,6 +57,17 @@
     {% set settled = 'select ' ~ columns | join(', ') ~ '\nfrom ' ~ this ~ '\nwhere ' ~ bucket ~ ' < ' ~ cutoff %}
     {% set kept = adapter.dispatch('kept_rows', 'aggaware')(plan, settled) %}
     {{ return(kept and kept ~ '\nunion all\n(' ~ recomputed ~ ')') }}
+{% endmacro %}
+
+
+{#- Not where the model has SQL, hooks or indexes of its own, which are meant for a new table. -#}
+{% macro _can_refresh_in_place() %}
+    {% set code = modules.re.sub('(?s){#.*?#}|--[^\\n]*|{{-?\\s*config\\([^{}]*\\)\\s*-?}}', '', model.raw_code) %}
+    {{ return(adapter.type() == 'duckdb' and 'aggaware' in modules
+        and (adapter.catalog_supports_transactions is undefined or adapter.catalog_supports_transactions(this))
+        and modules.re.fullmatch('\\s*{{-?\\s*aggaware\\.rollup\\([^{}~|+]*\\)\\s*-?}}\\s*', code)
+        and (model.config['pre-hook'] + model.config['post-hook']) | length == 2
+        and not config.get('indexes')) }}
 {% endmacro %}
 
 

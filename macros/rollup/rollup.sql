@@ -59,7 +59,6 @@
 {% macro finish_rollup() %}
     {% set plan = aggaware._command_memory('plans').get(model.unique_id) if execute %}
     {% if plan %}
-        {% do modules.aggaware.swap_config(config, plan.own_config) if 'own_config' in plan %}
         {% do adapter.drop_relation(plan.staged) if plan.get('staged') %}
         {% set shows_the_same = aggaware._check_access_after_build(plan) %}
         {% do plan.update(definition=aggaware.rollup_definition(model, []).sql) %}

@@ -16,16 +16,31 @@ def _on_demand(name: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(import_module("dbt_aggaware.in_dbt"), name)(*arguments)
 
 
-def _swap_config(config: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Give the running model these settings, and return those that it had."""
-    own = {name: config.get(name) for name in settings}
+_overridden: list[tuple[Any, str, Any]] = []
+
+
+def _override_config(config: Any, settings: Mapping[str, Any]) -> None:
+    """Give the running model these settings, which `config()` does only while dbt parses."""
     for name, value in settings.items():
+        _overridden.append((config.model.config, name, config.get(name)))
         config.model.config[name] = value
-    return own
 
 
-_NAMES = ("suspend_catalog", "write_catalog", "reads_only", "rewrite")
-_FUNCTIONS = {name: _on_demand(name) for name in _NAMES} | {"swap_config": _swap_config}
+def _restore_configs() -> None:
+    """A program may run dbt again on the same manifest."""
+    while _overridden:
+        config, name, value = _overridden.pop()
+        config[name] = value
+
+
+_FUNCTIONS = {
+    **{
+        name: _on_demand(name)
+        for name in ("suspend_catalog", "write_catalog", "reads_only", "rewrite")
+    },
+    "override_config": _override_config,
+    "restore_configs": _restore_configs,
+}
 
 
 class AggawarePlugin(dbtPlugin):

@@ -83,6 +83,8 @@ def test_late_rows_null_keys_and_vanished_groups(built):
     built.dbt("build")
     assert refreshed(built) == set(ROLLUPS) - {"timeless"}
     assert rows(built, "select * from daily") == rows(built, DAILY)
+    is_copied = "union all" in (built.directory / "target/run/sample/models/daily.sql").read_text()
+    assert is_copied == (built.dialect != "duckdb")
 
 
 def test_a_changed_joined_table_mapping_or_rollup_table_rebuilds(built):
@@ -90,6 +92,17 @@ def test_a_changed_joined_table_mapping_or_rollup_table_rebuilds(built):
     built.write(incremental("weekly", "events", ["At[week]", "kind", "total"]))
     built.dbt("build")
     assert refreshed(built) == {"daily", "monthly_dated"}
+
+
+def test_sql_that_is_put_around_the_macro_applies_to_the_kept_rows_too(built):
+    path = built.directory / "models/daily.sql"
+    macro = path.read_text()
+    path.write_text(f"select * from ({macro}) as whole where kind is not null")
+    built.dbt("run", "--select", "daily")
+    path.write_text(macro)
+    assert built.sql("select count(*) from daily where kind is null") == [(0,)]
+    built.dbt("run", "--select", "daily")
+    assert rows(built, "select * from daily") == rows(built, DAILY)
 
 
 def test_settled_rows_are_read_only_by_a_full_refresh(built):
