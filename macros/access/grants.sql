@@ -12,9 +12,9 @@
 
 {#- Nothing says who may read the tables behind a function. Only Postgres tells which they are. -#}
 {% macro _calls_a_reader(sql) %}
-    {% set calls = modules.re.findall('\\b\\w+(?="?\\s*\\()', sql | lower) | reject('in', ['select', 'table']) | join(' ') %}
+    {% set calls = modules.re.findall('\\b\\w+(?="?\\s*\\()', sql | lower) | reject('in', ['select', 'table']) %}
     {{ return(adapter.type() == 'postgres'
-        and aggaware._postgres_tables(none, calls) | selectattr('is_direct', 'defined') | list) }}
+        and aggaware._postgres_tables(none, calls | join(' ')) | selectattr('is_direct', 'defined') | list) }}
 {% endmacro %}
 
 

@@ -39,7 +39,8 @@
         {% do enforced.append(protection.rule)
             if protection.kind != 'mask' or protection.behind or aggaware._reads_column(model, plan, protection) %}
     {% endfor %}
-    {% set carried = aggaware._found_protections(earlier) | map(attribute='rule') | list if earlier and enforced else [] %}
+    {% set carried = aggaware._found_protections(earlier) | map(attribute='rule') | list
+        if earlier and enforced else [] %}
     {% set is_outdated = earlier and (enforced | reject('in', carried) | list
         or 'as permissive' in carried | reject('in', enforced) | join) %}
     {% if is_outdated %}
