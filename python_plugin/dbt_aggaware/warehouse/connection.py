@@ -177,9 +177,13 @@ def is_held_open(path: Path | str) -> bool:
         descriptors = os.listdir("/dev/fd")
     except OSError:
         return True  # Windows lists none, and lets no open file be replaced.
+    try:
+        file = os.stat(path)
+    except OSError:
+        return False
     for descriptor in descriptors:
         with suppress(OSError):
-            if os.path.samestat(os.fstat(int(descriptor)), os.stat(path)):
+            if os.path.samestat(os.fstat(int(descriptor)), file):
                 return True
     return False
 
